@@ -1,0 +1,57 @@
+"""Selective test-time augmentation for frozen models: `selecttta.wrap(model)`."""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+from selecttta.errors import InputError, ModelError, OptionError, SelectTTAError, ViewError
+from selecttta.hooks import Command, Record, Source, Task, hookimpl
+
+if TYPE_CHECKING:
+    from selecttta.adapter import Adapter, Reading
+    from selecttta.prediction import Prediction
+    from selecttta.views import Repair, Repairs, View
+    from selecttta.wrapping import wrap
+
+# These import torch, which `selecttta --help` must not wait for.
+_MODULE_OF = {
+    "Adapter": "adapter",
+    "Prediction": "prediction",
+    "Reading": "adapter",
+    "Repair": "views",
+    "Repairs": "views",
+    "View": "views",
+    "wrap": "wrapping",
+}
+
+__all__ = [
+    "Adapter",
+    "Command",
+    "InputError",
+    "ModelError",
+    "OptionError",
+    "Prediction",
+    "Reading",
+    "Record",
+    "Repair",
+    "Repairs",
+    "SelectTTAError",
+    "Source",
+    "Task",
+    "View",
+    "ViewError",
+    "hookimpl",
+    "wrap",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """The heavy names above, and each command's function, a plugin's too."""
+    if name in _MODULE_OF:
+        return pkgutil.resolve_name(f"selecttta.{_MODULE_OF[name]}:{name}")
+    # `from selecttta import submodule` asks here first, and must not start loading plugins.
+    if not name.startswith("_") and name not in {module.name for module in pkgutil.iter_modules(__path__)}:
+        from selecttta.registry import commands
+
+        if command := commands().get(name):
+            return pkgutil.resolve_name(command.function)
+    raise AttributeError(f"module 'selecttta' has no attribute {name!r}")

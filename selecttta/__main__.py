@@ -1,0 +1,3 @@
+from selecttta.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,70 @@
+"""The model adapter protocol: all that the core knows about a model and its inputs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from torch import Tensor
+
+from selecttta.errors import ViewError
+from selecttta.views import FunctionView, Repair, View
+
+if TYPE_CHECKING:
+    from selecttta.engine import Engine
+
+
+class Reading(NamedTuple):
+    """What one forward pass says about one item."""
+
+    raw: Tensor
+    """`[classes, *space]`, as the model gave it."""
+    features: Tensor | None = None
+    """`[d]`. Without features, similarity is measured on the outputs."""
+
+
+class Adapter(ABC):
+    """Runs one frozen model. A subclass sets `task` and `outputs`, and defines `run` and `key`."""
+
+    task: str
+    outputs: str
+    """One of `selecttta.heads.OUTPUT_KINDS`."""
+    model: Any = None
+    labels: Sequence[str] | None = None
+    window = 256
+    """How many inputs are in work together. Memory follows this, not the number of inputs."""
+    merge_identical = True
+    """Whether to compare items by `key` so that identical ones run once."""
+
+    @abstractmethod
+    def run(self, items: Sequence[Any]) -> Sequence[Reading]:
+        """One reading per item, in order. The adapter splits them into batches as it sees fit."""
+
+    @abstractmethod
+    def key(self, item: Any) -> bytes:
+        """Bytes that identify the item's content. They also seed its random views."""
+
+    def read(self, given: Any) -> Any:
+        """Check one input as the user gave it, and return the item that views and `run` take."""
+        return given
+
+    def describe(self, item: Any) -> str | None:
+        """The item as a Prediction shows it, where it is small enough to keep."""
+        return None
+
+    def as_view(self, candidate: Any) -> View | Repair:
+        """Turn an entry of `views=` into a view, or refuse one that does not suit the task."""
+        if isinstance(candidate, View | Repair):
+            return candidate
+        if callable(candidate):
+            return FunctionView(candidate)
+        raise ViewError(f"{candidate!r} is not a view; give a name, a function or a selecttta.View")
+
+    def worth_more_views(self, unsettled: Tensor, probabilities: Tensor) -> bool:
+        """Whether to go on, given the boolean `[*space]` map of answers that views may yet change."""
+        return bool(unsettled.any())
+
+    def wrapper(self, engine: "Engine") -> Any:
+        """The object that `selecttta.wrap` returns. Override it to mirror the model's own interface."""
+        from selecttta.wrapper import Wrapper
+
+        return Wrapper(engine)

@@ -1,0 +1,25 @@
+"""Decides where more views may still change the answer. A heuristic: no such gate is exact."""
+
+from torch import Tensor
+
+from selecttta.evidence import Evidence
+
+_ROUNDS = 4
+_STANDARD_ERRORS = 2.0
+_PRIOR_SPREAD = 0.25  # a few views that happen to agree are weak proof that the rest will
+
+
+def round_size(planned: int) -> int:
+    """How many views an input gets between two looks at its answer."""
+    return max(2, -(-planned // _ROUNDS))
+
+
+def unsettled(evidence: Evidence, mixed: Tensor, planned: int, views_weight: float) -> Tensor:
+    """Boolean `[*space]`: where the views yet to run could plausibly overturn `mixed`."""
+    ran = evidence.n_views
+    views = evidence.filled(evidence.probabilities, evidence.original)[1:]
+    squares = (views - views.mean(0)).square().sum(0).amax(0)
+    variance = (squares + _PRIOR_SPREAD**2) / ran
+    # The standard error of a sample drawn from `planned` views; a margin moves twice as far.
+    error = (variance * (1 / ran - 1 / planned)).sqrt() * 2 * views_weight
+    return evidence.head.margin(mixed) < _STANDARD_ERRORS * error

@@ -1,0 +1,45 @@
+"""The `selecttta` command. It imports a subcommand's code only to run it."""
+
+import argparse
+import os
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from typing import NoReturn
+
+from selecttta import registry
+from selecttta.errors import OptionError, SelectTTAError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise OptionError(f"{message} (see {self.prog} --help)")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="selecttta", description="Selective test-time augmentation for frozen models.")
+    parser.add_argument("--version", action="version", version=metadata.version("selecttta"))
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in registry.commands().items():
+        command.add_arguments(subparsers.add_parser(name, help=command.help, description=command.help))
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    try:
+        flags = vars(_parser().parse_args(argv))
+        command = registry.commands()[flags.pop("command")]
+        keywords = {name: value for name, value in flags.items() if value is not None}
+        return command.show(pkgutil.resolve_name(command.function)(**keywords)) or 0
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python would complain again when it flushes on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (SelectTTAError, OSError) as error:
+        print(f"selecttta: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("selecttta: interrupted", file=sys.stderr)
+        return 130

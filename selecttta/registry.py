@@ -1,0 +1,73 @@
+"""Loads the installed plugins and gathers what they offer."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Mapping
+from importlib import metadata
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pluggy
+
+from selecttta.commands import declared
+from selecttta.errors import first_line
+from selecttta.hooks import Command, Hooks, Source, Task, ViewFactory
+
+if TYPE_CHECKING:
+    from selecttta.mixing import Aggregator
+
+Value = TypeVar("Value")
+
+
+@functools.cache
+def load() -> tuple[pluggy.PluginManager, dict[str, str]]:
+    """The plugin manager, and why each plugin that is not in it failed to load."""
+    manager = pluggy.PluginManager("selecttta")
+    manager.add_hookspecs(Hooks)
+    manager.register(declared, "core")
+    failures = {}
+    for entry in sorted(metadata.entry_points(group="selecttta"), key=lambda entry: entry.name):
+        if manager.has_plugin(entry.name):
+            continue
+        try:
+            manager.register(entry.load(), entry.name)
+        except Exception as error:  # A stranger's module can raise anything.
+            manager.unregister(name=entry.name)
+            failures[entry.name] = f"{type(error).__name__}: {first_line(error)}"
+            warnings.warn(f"the plugin {entry.name} failed to load: {failures[entry.name]}", stacklevel=2)
+    return manager, failures
+
+
+def _offers(hook: str, **arguments: Any) -> list[Any]:
+    """Each plugin's answer, in the order of registration."""
+    return list(reversed(getattr(load()[0].hook, hook)(**arguments)))
+
+
+def _merged(mappings: list[Mapping[str, Value]]) -> dict[str, Value]:
+    return {name: value for mapping in mappings for name, value in mapping.items()}
+
+
+def tasks() -> dict[str, Task]:
+    return {task.name: task for offer in _offers("selecttta_tasks") for task in offer}
+
+
+def views(task: str) -> dict[str, ViewFactory]:
+    return _merged(_offers("selecttta_views", task=task))
+
+
+def presets(task: str) -> dict[str, Mapping[str, Any]]:
+    return _merged([{"default": {}}, *_offers("selecttta_presets", task=task)])
+
+
+def aggregators() -> dict[str, Aggregator]:
+    return _merged(_offers("selecttta_aggregators"))
+
+
+def sources() -> list[Source]:
+    offered = [source for offer in _offers("selecttta_sources") for source in offer]
+    return sorted(offered, key=lambda source: source.fallback)
+
+
+def commands() -> dict[str, Command]:
+    return {command.name: command for offer in _offers("selecttta_commands") for command in offer}

@@ -1,0 +1,86 @@
+"""The options of a run, their checks, and the config file that stores them."""
+
+import json
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from selecttta.errors import OptionError, unknown
+from selecttta.files import replacing
+
+ROLES = ("gold", "bonus", "potential", "risk")
+MAX_VIEWS = 1024
+CONFIG_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The keywords of `selecttta.wrap` that mean the same for every kind of model."""
+
+    views: Any = ()
+    n_views: int | None = None
+    aggregate: str | Callable[..., Any] = "stta"
+    roles: tuple[str, ...] = ("gold", "bonus", "potential")
+    alpha: float = 0.5
+    keep_label: bool = False
+    adaptive: bool = True
+    gate: float = 0.96
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        views = tuple(self.views) if type(self.views) in (list, tuple) else (self.views,)
+        object.__setattr__(self, "views", views)
+        several = isinstance(self.roles, list | tuple | set | frozenset)
+        roles = tuple(self.roles) if several else (self.roles,)
+        for role in roles:
+            if role not in ROLES:
+                raise unknown("role", role, ROLES)
+        object.__setattr__(self, "roles", tuple(role for role in ROLES if role in roles))
+        if self.n_views is not None:
+            self._check_number("n_views", int, 0, MAX_VIEWS)
+        self._check_number("seed", int, 0, 2**64)
+        self._check_number("alpha", float, 0, 1)
+        self._check_number("gate", float, 0, 1)
+        for name in ("keep_label", "adaptive"):
+            if getattr(self, name) not in (True, False):
+                raise OptionError(f"{name} must be True or False, not {getattr(self, name)!r}")
+
+    def _check_number(self, name: str, kind: type, low: int, high: int) -> None:
+        value: Any = getattr(self, name)
+        is_number = isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
+        if not (is_number and low <= value <= high):
+            noun = "a whole number" if kind is int else "a number"
+            raise OptionError(f"{name} must be {noun} from {low} to {high}, not {value!r}")
+        object.__setattr__(self, name, kind(value))
+
+
+SETTING_NAMES = tuple(field.name for field in fields(Settings))
+
+
+def save_config(path: str | os.PathLike[str], keywords: Mapping[str, Any]) -> None:
+    """Write keywords of `wrap` as a config file."""
+    for name, value in keywords.items():
+        try:
+            json.dumps(value)
+        except TypeError:
+            raise OptionError(f"a config holds names and numbers only, and {name} is {value!r}") from None
+    with replacing(path) as temporary:
+        content = {"format_version": CONFIG_VERSION, **keywords}
+        temporary.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+
+def load_config(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The keywords of `wrap` that a config file holds."""
+    try:
+        content = json.loads(Path(path).read_bytes())
+    except (OSError, ValueError) as error:
+        raise OptionError(f"cannot read the config {path}: {error}") from None
+    version = content.pop("format_version", None) if isinstance(content, dict) else None
+    if version != CONFIG_VERSION:
+        raise OptionError(
+            f"the config {path} has format_version {version!r}; this release reads {CONFIG_VERSION}"
+        )
+    return dict(content)
