@@ -1,0 +1,1 @@
+"""Selective test-time augmentation for image models. The views are in `selecttta_vision.views`."""

@@ -1,0 +1,261 @@
+"""Runs an image model, be it a module or a function, for the core's engine."""
+
+import copy
+import hashlib
+import itertools
+import math
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from selecttta.adapter import Adapter, Reading
+from selecttta.engine import Engine
+from selecttta.errors import InputError, ModelError, OptionError
+from selecttta.forward import frozen, run_packed
+from selecttta.heads import Head
+from selecttta.views import View
+from selecttta_vision.containers import Packaging, main_output
+from selecttta_vision.images import Picture
+from selecttta_vision.layers import FeatureTap, input_channels
+from selecttta_vision.registration import Registered, check_covers, checked_pairs, checked_view
+from selecttta_vision.tiling import Tiling
+from selecttta_vision.view_sets import may_coincide
+from selecttta_vision.views import resample
+
+MAX_PASS_PIXELS = 2**26
+# A CPU is fastest while a batch's activations fit its cache; an accelerator wants to be filled.
+_CPU_BATCH_PIXELS = 2**17
+_ACCELERATOR_BATCH_PIXELS = 2**22
+
+
+class PackagedReading(Reading):
+    """A reading that remembers what else the model returned."""
+
+    packaging: Packaging
+
+
+class ImageAdapter(Adapter):
+    """Items are `[channels, *space]` tensors on the model's device."""
+
+    dense: bool
+    register = True
+    merge_identical = False
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        outputs: str = "logits",
+        labels: Sequence[str] | None = None,
+        output_key: str | int | None = None,
+        features: str | None = None,
+        mirror_pairs: Sequence[Sequence[int | str]] = (),
+        channels: int | None = None,
+        batch_size: int | None = None,
+    ) -> None:
+        if not callable(model):
+            raise ModelError(f"an image model is a module or a function, not a {type(model).__name__}")
+        for name, count in (("channels", channels), ("batch_size", batch_size)):
+            if count is not None and not (isinstance(count, Integral) and count > 0):
+                raise OptionError(f"{name} must be a positive whole number, not {count!r}")
+        self.model = self.call = model
+        self.outputs, self.output_key, self.batch_size = outputs, output_key, batch_size
+        self.labels = None if labels is None else list(labels)
+        self.mirror_pairs = checked_pairs(mirror_pairs, self.labels)
+        self.channels = channels or (input_channels(model) if isinstance(model, nn.Module) else None)
+        self.tap = FeatureTap.find(model, features, dense=self.dense)
+
+    def calling(self, call: Callable[[Tensor], Any]) -> Self:
+        """A copy that reaches the model through `call`."""
+        changed = copy.copy(self)
+        changed.call = call
+        return changed
+
+    def open(self, given: Any) -> Any:
+        """Check one image, and return it as something with a `shape` whose parts `place` takes."""
+        if isinstance(given, str | os.PathLike | Image.Image):
+            return Picture(given, self.channels or 3)
+        if isinstance(given, Picture):
+            return given
+        if not hasattr(given, "shape"):
+            raise InputError(f"an image is an array, a Pillow image or a path, not a {type(given).__name__}")
+        shape = tuple(given.shape)
+        if len(shape) not in (3, 4) or 0 in shape:
+            raise InputError(f"an image is [channels, rows, columns] or a volume; this has shape {shape}")
+        if self._looks_channels_last(shape):
+            raise InputError(
+                f"an image of shape {shape} looks channels-last, and channels-first is expected: "
+                f"move its last axis to the front, or pass channels={shape[0]} if it is right as it is"
+            )
+        return given
+
+    def place(self, pixels: Any) -> Tensor:
+        """An array as a tensor on the model's device, and in its precision if it holds floats."""
+        tensor = pixels.detach() if isinstance(pixels, Tensor) else torch.from_numpy(np.array(pixels))
+        weight = next(self.model.parameters(), None) if isinstance(self.model, nn.Module) else None
+        if weight is None:
+            return tensor
+        both_float = tensor.is_floating_point() and weight.is_floating_point()
+        return tensor.to(weight.device, weight.dtype if both_float else None)
+
+    def read(self, given: Any) -> Tensor:
+        image = self.open(given)
+        check_pass_size(image.shape[1:])
+        return self.place(image[(slice(None),) * len(image.shape)])
+
+    def key(self, item: Tensor) -> bytes:
+        digest = hashlib.sha256(f"{item.dtype}{tuple(item.shape)}".encode())
+        digest.update(item.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+        return digest.digest()
+
+    def as_view(self, candidate: Any) -> View:
+        view = checked_view(candidate, dense=self.dense and self.register)
+        return Registered(view, self.mirror_pairs, register=self.register)
+
+    def run(self, items: Sequence[Tensor]) -> list[Reading]:
+        alike: dict[object, list[int]] = defaultdict(list)
+        for index, item in enumerate(items):
+            alike[item.shape, item.dtype].append(index)
+        readings: dict[int, Reading] = {}
+        with frozen(self.model) if isinstance(self.model, nn.Module) else torch.no_grad():
+            for indices in alike.values():
+                readings.update(zip(indices, self._run_alike([items[i] for i in indices]), strict=True))
+        return [readings[index] for index in range(len(items))]
+
+    def in_groups(self, items: Iterable[Tensor]) -> Iterator[list[Tensor]]:
+        """As many items at a time as fill a batch, so that large ones never pile up with their views."""
+        remaining = iter(items)
+        for first in remaining:
+            count = self._batch_count(first) * (1 if self.dense else 8)
+            yield [first, *itertools.islice(remaining, count - 1)]
+
+    def wrapper(self, engine: Engine) -> Any:
+        # Hashing every copy is only worth it where two of them can be equal.
+        self.merge_identical = may_coincide([getattr(view, "view", view) for view in engine.views])
+        return self.interface(engine)
+
+    def interface(self, engine: Engine) -> Any:
+        """The object that users call."""
+        raise NotImplementedError
+
+    def fitted(self, output: Tensor, batch: Tensor) -> Sequence[Tensor]:
+        """Check a batch's output, and split it into each image's `[classes, *space]`."""
+        raise NotImplementedError
+
+    def _batch_count(self, item: Tensor) -> int:
+        pixels = _CPU_BATCH_PIXELS if item.device.type == "cpu" else _ACCELERATOR_BATCH_PIXELS
+        return self.batch_size or max(1, pixels // math.prod(item.shape[1:]))
+
+    def _run_alike(self, items: Sequence[Tensor]) -> list[Reading]:
+        def forward(indices: list[int]) -> list[Reading]:
+            return self._forward(torch.stack([items[index] for index in indices]))
+
+        return run_packed(forward, [1] * len(items), self._batch_count(items[0]), lambda batch, index: True)
+
+    def _forward(self, batch: Tensor) -> list[Reading]:
+        with self.tap.reading(len(batch)) as features:
+            returned = self.call(batch)
+        main = main_output(returned, self.output_key)
+        output = torch.as_tensor(main)
+        if output.shape[:1] != batch.shape[:1]:
+            raise ModelError(f"the model returned shape {tuple(output.shape)} for {len(batch)} images")
+        if not output.is_floating_point():
+            if self.outputs in ("logits", "multilabel"):
+                raise ModelError(f"the model returned {output.dtype}, not logits; leave its argmax out")
+            output = output.float()
+        readings: list[Reading] = []
+        for index, raw in enumerate(self.fitted(output, batch)):
+            readings.append(reading := PackagedReading(raw, features[index]))
+            reading.packaging = Packaging(returned, main, index)
+        return readings
+
+    def _looks_channels_last(self, shape: tuple[int, ...]) -> bool:
+        if self.channels is None:
+            return shape[-1] in (1, 3, 4) and min(shape[0], shape[-2]) >= 8
+        if shape[0] == self.channels:
+            return False
+        # A model may copy one grey channel into three before its first convolution.
+        return shape[0] > 1 if shape[-1] == self.channels else shape[0] > 4 and shape[-1] in (1, 3, 4)
+
+
+class ClassifierAdapter(ImageAdapter):
+    """A model that gives each image `[classes]`."""
+
+    task = "image-classification"
+    dense = False
+    window = 64
+
+    def fitted(self, output: Tensor, batch: Tensor) -> Sequence[Tensor]:
+        if output.ndim > 2:
+            raise ModelError(
+                f"a classifier returns [batch, classes], and this model returned {tuple(output.shape)}; "
+                'for masks, pass task="segmentation"'
+            )
+        return output.reshape(len(batch), -1).unbind()
+
+    def interface(self, engine: Engine) -> Any:
+        from selecttta_vision.wrappers import Classifier
+
+        return Classifier(engine)
+
+
+class SegmenterAdapter(ImageAdapter):
+    """A model that gives each pixel `[classes]`."""
+
+    task = "segmentation"
+    dense = True
+    window = 16
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        tile: int | Sequence[int | None] | None = None,
+        halo: int | Sequence[int] | None = None,
+        doubt: float | Callable[[Tensor, Tensor], bool] = 0.01,
+        register: bool = True,
+        **options: Any,
+    ) -> None:
+        super().__init__(model, **options)
+        if not (callable(doubt) or (isinstance(doubt, Real) and 0 <= float(doubt) <= 1)):
+            raise OptionError(f"doubt must be a number from 0 to 1 or a function, not {doubt!r}")
+        self.tiling, self.doubt, self.register = Tiling(tile, halo), doubt, register
+
+    def worth_more_views(self, unsettled: Tensor, probabilities: Tensor) -> bool:
+        if callable(self.doubt):
+            return bool(self.doubt(unsettled, probabilities))
+        doubtful = int(unsettled.count_nonzero())
+        if not 0 < doubtful <= self.doubt * unsettled.numel():
+            return doubtful > 0
+        # Against the area outside the commonest class, as background would swamp thin things.
+        areas, pixels = probabilities.flatten(1).sum(1), unsettled.numel()
+        if not Head(self.outputs, len(probabilities)).is_exclusive:
+            areas = torch.maximum(areas, pixels - areas).amin()
+        return doubtful > self.doubt * (pixels - float(areas.max()))
+
+    def fitted(self, output: Tensor, batch: Tensor) -> Sequence[Tensor]:
+        if output.shape[1:] == batch.shape[2:]:
+            output = output[:, None]
+        if output.shape[2:] != batch.shape[2:]:
+            check_covers(output.shape, batch.shape)
+        return [resample(mask, batch.shape[2:]) for mask in output.contiguous()]
+
+    def interface(self, engine: Engine) -> Any:
+        from selecttta_vision.wrappers import Segmenter
+
+        return Segmenter(engine)
+
+
+def check_pass_size(size: Sequence[int]) -> None:
+    if math.prod(size) > MAX_PASS_PIXELS:
+        raise InputError(
+            f"{' x '.join(map(str, size))} pixels are past the limit of {MAX_PASS_PIXELS / 1e6:.0f} Mpx "
+            "for one pass; segment with a smaller tile= (--tile), or shrink the image"
+        )

@@ -1,0 +1,113 @@
+"""Reads image files as a viewer shows them."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from selecttta.errors import InputError, first_line
+
+MAX_PIXELS = 1_200_000_000
+# Pillow reads more, but some of those formats start other programs.
+_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVIF")
+_WHITE_16 = 65535
+_PILLOW_LIMIT = threading.RLock()
+
+
+def open_image(path: str | os.PathLike[str], max_pixels: int = MAX_PIXELS) -> Image.Image:
+    """A file's first picture, decoded and upright, in its own mode. Show any part with `as_viewed`."""
+    try:
+        with _own_size_limit(), open(path, "rb") as file:
+            image = Image.open(file, formats=_FORMATS)
+            if image.width * image.height > max_pixels:
+                raise InputError(
+                    f"{path} is {image.width} x {image.height} pixels, "
+                    f"past the limit of {max_pixels / 1e6:,.0f} Mpx"
+                )
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+    except InputError:
+        raise
+    except UnidentifiedImageError:
+        raise InputError(f"cannot read {path}: it is not an image, or its header is damaged") from None
+    except Exception as error:  # Each of Pillow's decoders fails in its own way.
+        reason = getattr(error, "strerror", None) or f"the file is damaged ({first_line(error)})"
+        raise InputError(f"cannot read {path}: {reason}") from None
+    return image
+
+
+def as_viewed(image: Image.Image, mode: str = "RGB") -> Image.Image:
+    """The picture in the 8-bit `mode` "L" or "RGB": on white where it is transparent, and scaled down."""
+    if _is_deep(image):
+        image = Image.fromarray((_deep_levels(image, _value_range(image)) * 255).round().astype(np.uint8))
+    elif image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    elif image.mode == "LAB":
+        image = image.convert("RGB")
+    return image if image.mode == mode else image.convert(mode)
+
+
+def upright(given: str | os.PathLike[str] | Image.Image) -> Image.Image:
+    """A file or a Pillow image, decoded and upright."""
+    if not isinstance(given, Image.Image):
+        return open_image(given)
+    try:
+        return ImageOps.exif_transpose(given)
+    except OSError as error:
+        raise InputError(f"cannot read the image: {first_line(error)}") from None
+
+
+class Picture:
+    """An image as `[channels, rows, columns]` from 0 to 1. Only the part that is indexed is converted."""
+
+    def __init__(self, given: str | os.PathLike[str] | Image.Image, channels: int) -> None:
+        if channels not in (1, 3):
+            raise InputError(f"a picture has 1 or 3 channels, and this model takes {channels}; give arrays")
+        self.image = upright(given)
+        self.shape = (channels, self.image.height, self.image.width)
+        self._range = _value_range(self.image) if _is_deep(self.image) else None
+
+    def __getitem__(self, box: tuple[slice, ...]) -> NDArray[np.float32]:
+        channels, height, width = self.shape
+        (top, bottom, _), (left, right, _) = box[1].indices(height), box[2].indices(width)
+        with _own_size_limit():
+            part = self.image.crop((left, top, right, bottom))
+        if self._range is not None:
+            return np.repeat(_deep_levels(part, self._range)[None], channels, axis=0)
+        levels = np.atleast_3d(np.asarray(as_viewed(part, "L" if channels == 1 else "RGB")))
+        return np.divide(levels.transpose(2, 0, 1), 255, dtype=np.float32, order="C")
+
+
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode[0] in "IF"
+
+
+def _value_range(image: Image.Image) -> tuple[float, float]:
+    """Black and white. 32-bit files fix neither, so one that leaves the usual range is stretched."""
+    if image.mode.startswith("I;16"):
+        return 0, _WHITE_16
+    extrema: Any = image.getextrema()
+    low, high = extrema
+    white = 1 if image.mode == "F" else _WHITE_16
+    return (0, white) if low >= 0 and high <= white else (low, max(high, low + 1e-6))
+
+
+def _deep_levels(image: Image.Image, value_range: tuple[float, float]) -> NDArray[np.float32]:
+    black, white = value_range
+    return (np.asarray(image).astype(np.float32) - black) / (white - black)
+
+
+@contextmanager
+def _own_size_limit() -> Iterator[None]:
+    """Pillow's limit is one global, and lower than a long scan."""
+    with _PILLOW_LIMIT:
+        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = theirs

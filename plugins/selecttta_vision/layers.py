@@ -1,0 +1,60 @@
+"""What a module's layers tell: its input channels, and where its features can be read."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from selecttta.errors import OptionError
+from selecttta.forward import watching
+
+_CONVOLUTIONS = (nn.Conv2d, nn.Conv3d)
+
+
+def input_channels(model: nn.Module) -> int | None:
+    """Those of the first convolution, if there is one."""
+    return next((layer.in_channels for layer in model.modules() if isinstance(layer, _CONVOLUTIONS)), None)
+
+
+class FeatureTap:
+    """Reads one vector per image from a layer while the model runs."""
+
+    def __init__(self, layer: nn.Module | None = None, *, before: bool = False) -> None:
+        self.layer, self.before = layer, before
+
+    @classmethod
+    def find(cls, model: Any, name: str | None, *, dense: bool) -> "FeatureTap":
+        """The named layer's output, else what enters a classifier's head or an encoder's widest layer."""
+        layers = dict(model.named_modules()) if isinstance(model, nn.Module) else {}
+        if name is not None:
+            if name not in layers:
+                raise OptionError(f"features names a layer of the model, and it has none called {name!r}")
+            return cls(layers[name])
+        linear = [layer for layer in layers.values() if isinstance(layer, nn.Linear)]
+        if linear and not dense:
+            return cls(linear[-1], before=True)
+        convolutions = [(path, layer) for path, layer in layers.items() if isinstance(layer, _CONVOLUTIONS)]
+        encoder = [layer for path, layer in convolutions if "encoder" in path or "backbone" in path]
+        # The last convolution gives the outputs themselves.
+        candidates = encoder or [layer for _, layer in convolutions[:-1]]
+        return cls(max(reversed(candidates), key=lambda layer: layer.out_channels, default=None))
+
+    @contextmanager
+    def reading(self, count: int) -> Iterator[list[Tensor | None]]:
+        """Yields a list that holds each of `count` images' features once the model has run."""
+        features: list[Tensor | None] = [None] * count
+
+        def record(inputs: tuple[Any, ...], output: Any) -> None:
+            found = inputs if self.before else output
+            while isinstance(found, Mapping | tuple | list) and found:
+                found = next(iter(found.values())) if isinstance(found, Mapping) else found[-1]
+            if isinstance(found, Tensor) and found.ndim > 1 and len(found) == count:
+                # Tokens come as [images, tokens, d], and maps as [images, d, *space].
+                axes = (1,) if found.ndim == 3 else tuple(range(2, found.ndim))
+                pooled = found.mean(axes, dtype=torch.float32) if axes else found.to(torch.float32, copy=True)
+                features[:] = pooled.unbind()
+
+        with watching([] if self.layer is None else [self.layer], record):
+            yield features

@@ -1,0 +1,361 @@
+"""Image views. Each alters a `[channels, *space]` tensor and can move an output back.
+
+Axes count from the end, so that they mean the same in 2-D and 3-D: -1 runs left to right,
+-2 top to bottom, and -3 through a volume's slices.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from selecttta.errors import ViewError, unknown
+from selecttta.views import View
+
+_AXIS_LETTERS = {-1: "h", -2: "v", -3: "z"}
+_ANCHORS = {
+    "centre": (0.5, 0.5),
+    "top-left": (0, 0),
+    "top-right": (0, 1),
+    "bottom-left": (1, 0),
+    "bottom-right": (1, 1),
+}
+_LARGEST_SCALE = 16
+
+
+class ImageView(View):
+    """Define `alter`, and `undo` too if the view moves pixels."""
+
+    keeps_size = True
+    loses_pixels = False
+    mirrors = False
+    """Whether the view turns a left hand into a right hand."""
+
+    def alter(self, image: Tensor) -> Tensor:
+        """An altered copy of `image`."""
+        raise NotImplementedError(f"{type(self).__name__} must define alter(image)")
+
+    def undo(self, output: Tensor, image: Tensor) -> Tensor:
+        """The output for `alter(image)`, in the frame of `image`. Zero where the view saw nothing."""
+        return output
+
+    def undo_seen(self, seen: Tensor, image: Tensor, classes: int) -> Tensor:
+        """`undo` for a boolean `[1, *space]` mask."""
+        return self.undo(seen, image)
+
+    def apply(self, item: Tensor, rng: object = None) -> Tensor:
+        return self.alter(item)
+
+    def restore(self, output: Tensor, original: Tensor) -> tuple[Tensor, Tensor | None]:
+        if output.ndim == 1:
+            return output, None
+        restored = self.undo(output, original)
+        if not self.loses_pixels:
+            return restored, None
+        everything = torch.ones_like(output[:1], dtype=torch.bool)
+        return restored, self.undo_seen(everything, original, len(output))[0]
+
+
+class Flip(ImageView):
+    """Reverses the given axes; by default, left and right."""
+
+    def __init__(self, *axes: int) -> None:
+        self.axes = _checked_axes(axes or (-1,))
+        self.name = "".join(_AXIS_LETTERS[axis] for axis in self.axes) + "flip"
+        self.mirrors = len(self.axes) % 2 == 1
+
+    def alter(self, image: Tensor) -> Tensor:
+        _need_axes(self, self.axes, image)
+        return image.flip(self.axes)
+
+    def undo(self, output: Tensor, image: Tensor) -> Tensor:
+        return output.flip(self.axes)
+
+
+class Turn(ImageView):
+    """Turns anticlockwise by a multiple of 90 degrees."""
+
+    keeps_size = False
+
+    def __init__(self, degrees: float, plane: tuple[int, int] = (-2, -1)) -> None:
+        if not isinstance(degrees, Real) or degrees % 90 != 0:
+            raise ViewError(
+                f"a turn must be a multiple of 90 degrees, not {degrees!r}; no other has an exact inverse"
+            )
+        self.quarters, self.plane = int(degrees) // 90 % 4, _checked_axes(plane)
+        if len(self.plane) != 2:
+            raise ViewError(f"a turn's plane is two axes, not {plane!r}")
+        self.name = f"turn({90 * self.quarters}{'' if self.plane == (-2, -1) else f', {self.plane}'})"
+
+    def alter(self, image: Tensor) -> Tensor:
+        _need_axes(self, self.plane, image)
+        return image.rot90(self.quarters, self.plane)
+
+    def undo(self, output: Tensor, image: Tensor) -> Tensor:
+        return output.rot90(-self.quarters, self.plane).contiguous()
+
+
+class Shift(ImageView):
+    """Moves the picture by whole pixels toward the axis's end. Its edge is repeated into the gap."""
+
+    loses_pixels = True
+
+    def __init__(self, pixels: int, axis: int = -1) -> None:
+        if not isinstance(pixels, Integral):
+            raise ViewError(f"a shift is a whole number of pixels, not {pixels!r}")
+        self.pixels, (self.axis,) = int(pixels), _checked_axes([axis])
+        self.name = f"{_AXIS_LETTERS[axis]}shift({self.pixels:+d})"
+
+    def alter(self, image: Tensor) -> Tensor:
+        _need_axes(self, [self.axis], image)
+        return self._slide(image, self.pixels, image.narrow(self.axis, 0 if self.pixels > 0 else -1, 1))
+
+    def undo(self, output: Tensor, image: Tensor) -> Tensor:
+        return self._slide(output, -self.pixels, output.new_zeros(()))
+
+    def _slide(self, tensor: Tensor, pixels: int, filler: Tensor) -> Tensor:
+        length = tensor.shape[self.axis]
+        gap = min(abs(pixels), length)
+        gap_at, kept_from, kept_to = (0, 0, gap) if pixels > 0 else (length - gap, gap, 0)
+        moved = tensor.new_empty(tensor.shape)
+        moved.narrow(self.axis, gap_at, gap).copy_(filler)
+        moved.narrow(self.axis, kept_to, length - gap).copy_(
+            tensor.narrow(self.axis, kept_from, length - gap)
+        )
+        return moved
+
+
+class _Resampling(ImageView):
+    keeps_size = False
+
+    def undo(self, output: Tensor, image: Tensor) -> Tensor:
+        return resample(output, image.shape[1:])
+
+
+class Resize(_Resampling):
+    """Resamples the last axes to `size`."""
+
+    def __init__(self, *size: int) -> None:
+        self.size = _checked_size(size)
+        self.name = f"resize({'x'.join(map(str, self.size))})"
+
+    def alter(self, image: Tensor) -> Tensor:
+        _need_axes(self, [-len(self.size)], image)
+        return resample(image, (*image.shape[1 : -len(self.size)], *self.size))
+
+
+class Scale(_Resampling):
+    """Resamples every axis by `factor`.
+
+    With `snap`, a side that divides by 2, 4, ... 32 still does so afterwards, as strided models need.
+    """
+
+    def __init__(self, factor: float, *, snap: bool = False) -> None:
+        self.factor = _checked_factor("a scale", factor, _LARGEST_SCALE)
+        self.snap, self.name = snap, f"scale({factor:g})"
+
+    def alter(self, image: Tensor) -> Tensor:
+        sides = [(side, math.gcd(side, 32) if self.snap else 1) for side in image.shape[1:]]
+        return resample(image, [max(1, round(side * self.factor / unit)) * unit for side, unit in sides])
+
+
+class Crop(ImageView):
+    """Cuts out the centre or a corner. `size` is a share of each side, or (height, width) in pixels."""
+
+    keeps_size = False
+    loses_pixels = True
+
+    def __init__(self, size: float | Sequence[int], at: str = "centre") -> None:
+        if at not in _ANCHORS:
+            raise unknown("place to crop", at, _ANCHORS)
+        self.size: float | tuple[int, ...] = (
+            _checked_size(size) if isinstance(size, Sequence) else _checked_factor("a crop's share", size, 1)
+        )
+        self.at, self.name = at, f"crop({at})"
+
+    def alter(self, image: Tensor) -> Tensor:
+        return image[self._box(image)]
+
+    def undo(self, output: Tensor, image: Tensor) -> Tensor:
+        restored = output.new_zeros(len(output), *image.shape[1:])
+        restored[self._box(image)] = output
+        return restored
+
+    def _box(self, image: Tensor) -> tuple[Any, ...]:
+        size = self.size
+        if not isinstance(size, tuple):
+            size = tuple(max(1, round(side * size)) for side in image.shape[-2:])
+        _need_axes(self, [-len(size)], image)
+        sides, anchors = image.shape[-len(size) :], (0.5, *_ANCHORS[self.at])[-len(size) :]
+        if any(wanted > side for wanted, side in zip(size, sides, strict=True)):
+            raise ViewError(f"cannot crop {size} out of an image of size {tuple(sides)}")
+        starts = [int((side - n) * anchor) for n, side, anchor in zip(size, sides, anchors, strict=True)]
+        return (..., *(slice(start, start + n) for start, n in zip(starts, size, strict=True)))
+
+
+class Zoom(ImageView):
+    """Magnifies the centre or a corner and keeps the size, so it suits models of one fixed size."""
+
+    loses_pixels = True
+
+    def __init__(self, factor: float, at: str = "centre") -> None:
+        if _checked_factor("a zoom", factor, _LARGEST_SCALE) < 1:
+            raise ViewError(f"a zoom must be at least 1, not {factor!r}; Scale makes an image smaller")
+        self.crop = Crop(1 / factor, at)
+        self.name = f"zoom({factor:.3g}{'' if at == 'centre' else f', {at}'})"
+
+    def alter(self, image: Tensor) -> Tensor:
+        return resample(self.crop.alter(image), image.shape[1:])
+
+    def undo(self, output: Tensor, image: Tensor) -> Tensor:
+        return self.crop.undo(resample(output, self.crop.alter(image).shape[1:]), image)
+
+
+class Tone(ImageView):
+    """A view that changes values and moves nothing. Define `adjust`."""
+
+    def __init__(self, factor: float) -> None:
+        kind = type(self).__name__.lower()
+        self.factor = _checked_factor(f"a {kind} factor", factor, math.inf)
+        self.name = f"{kind}({factor:g})"
+
+    def adjust(self, image: Tensor) -> Tensor:
+        raise NotImplementedError(f"{type(self).__name__} must define adjust(image)")
+
+    def alter(self, image: Tensor) -> Tensor:
+        return _in_floats(self.adjust, image)
+
+
+class Brightness(Tone):
+    """Multiplies every value."""
+
+    def adjust(self, image: Tensor) -> Tensor:
+        return image * self.factor
+
+
+class Contrast(Tone):
+    """Stretches the values about the image's mean."""
+
+    def adjust(self, image: Tensor) -> Tensor:
+        return image.mean().lerp(image, self.factor)
+
+
+class Gamma(Tone):
+    """A power curve between the image's darkest and brightest value, so it needs no fixed range."""
+
+    def adjust(self, image: Tensor) -> Tensor:
+        low, high = image.aminmax()
+        span = (high - low).clamp_min(torch.finfo(image.dtype).tiny)
+        return low + span * ((image - low) / span) ** self.factor
+
+
+class Invertible(ImageView):
+    """A function of an image, with the function that moves its output back.
+
+    Pixels that `inverse` fills with a constant get no vote.
+    """
+
+    keeps_size = False
+    loses_pixels = True
+
+    def __init__(
+        self,
+        function: Callable[[Tensor], Tensor],
+        inverse: Callable[[Tensor], Tensor],
+        *,
+        mirrors: bool = False,
+    ) -> None:
+        self.function, self.inverse, self.mirrors = function, inverse, mirrors
+        self.name = getattr(function, "__name__", type(function).__name__)
+
+    def alter(self, image: Tensor) -> Tensor:
+        return self.function(image.clone())
+
+    def undo(self, output: Tensor, image: Tensor) -> Tensor:
+        return self.inverse(output.clone())
+
+    def undo_seen(self, seen: Tensor, image: Tensor, classes: int) -> Tensor:
+        marked = seen.expand(classes, *seen.shape[1:]).float()
+        return (self.undo(marked, image) != self.undo(torch.zeros_like(marked), image)).any(0, keepdim=True)
+
+
+class Compose(ImageView):
+    """The given views, one after another."""
+
+    def __init__(self, *steps: ImageView) -> None:
+        for step in steps:
+            if not isinstance(step, ImageView):
+                raise ViewError(f"cannot compose {step!r}; give a function as Invertible(function, inverse)")
+        self.steps = steps
+        self.name = "+".join(step.name for step in steps) or "unchanged"
+        self.keeps_size = all(step.keeps_size for step in steps)
+        self.loses_pixels = any(step.loses_pixels for step in steps)
+        self.mirrors = sum(step.mirrors for step in steps) % 2 == 1
+
+    def alter(self, image: Tensor) -> Tensor:
+        for step in self.steps:
+            image = step.alter(image)
+        return image
+
+    def undo(self, output: Tensor, image: Tensor) -> Tensor:
+        for step, frame in self._backwards(image):
+            output = step.undo(output, frame)
+        return output
+
+    def undo_seen(self, seen: Tensor, image: Tensor, classes: int) -> Tensor:
+        for step, frame in self._backwards(image):
+            seen = step.undo_seen(seen, frame, classes)
+        return seen
+
+    def _backwards(self, image: Tensor) -> list[tuple[ImageView, Tensor]]:
+        """The steps, last first, each with an image of the size that it was given."""
+        frames = [image]
+        for step in self.steps[:-1]:
+            frames.append(frames[-1] if step.keeps_size else step.alter(frames[-1]))
+        return list(zip(self.steps, frames, strict=False))[::-1]
+
+
+def resample(tensor: Tensor, size: Sequence[int]) -> Tensor:
+    """Interpolate `[channels, *space]` linearly. Outer edges map to outer edges, so nothing drifts."""
+    if tensor.shape[1:] == tuple(size):
+        return tensor
+    if tensor.dtype == torch.bool:
+        # A pixel counts as seen only if all that it was interpolated from was seen.
+        return resample((~tensor).float(), size) == 0
+    mode = "bilinear" if len(size) == 2 else "trilinear"
+    return _in_floats(lambda floats: functional.interpolate(floats[None], tuple(size), mode=mode)[0], tensor)
+
+
+def _in_floats(function: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:
+    if tensor.is_floating_point():
+        return function(tensor)
+    limits = torch.iinfo(tensor.dtype)
+    return function(tensor.float()).round().clamp(limits.min, limits.max).to(tensor.dtype)
+
+
+def _checked_axes(axes: Sequence[int]) -> tuple[int, ...]:
+    if not all(axis in tuple(_AXIS_LETTERS) for axis in axes) or len(set(axes)) < len(axes):
+        raise ViewError(f"axes are -1 (columns), -2 (rows) or -3 (slices), each once, not {tuple(axes)}")
+    return tuple(axes)
+
+
+def _checked_size(size: Sequence[int]) -> tuple[int, ...]:
+    if len(size) not in (2, 3) or not all(isinstance(side, Integral) and side > 0 for side in size):
+        raise ViewError(f"a size is two or three positive whole numbers, not {tuple(size)}")
+    return tuple(map(int, size))
+
+
+def _checked_factor(what: str, factor: float, most: float) -> float:
+    if not (isinstance(factor, Real) and math.isfinite(factor) and 0 < float(factor) <= most):
+        limit = f" and at most {most}" if math.isfinite(most) else ""
+        raise ViewError(f"{what} must be a number above 0{limit}, not {factor!r}")
+    return float(factor)
+
+
+def _need_axes(view: View, axes: Sequence[int], image: Tensor) -> None:
+    if -min(axes) >= image.ndim:
+        raise ViewError(f"the view {view.name} needs a volume, and this image is {image.ndim - 1}-D")
