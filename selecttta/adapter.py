@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from selecttta.errors import ViewError
+from selecttta.forward import weights_digest
 from selecttta.views import FunctionView, Repair, View
 
 if TYPE_CHECKING:
@@ -50,6 +51,10 @@ class Adapter(ABC):
     def describe(self, item: Any) -> str | None:
         """The item as a Prediction shows it, where it is small enough to keep."""
         return None
+
+    def fingerprint(self) -> str | None:
+        """A digest of all that decides what `run` returns. With None, no result is reused from disk."""
+        return weights_digest(self.model) if isinstance(self.model, nn.Module) else None
 
     def as_view(self, candidate: Any) -> View | Repair:
         """Turn an entry of `views=` into a view, or refuse one that does not suit the task."""

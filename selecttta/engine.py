@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -58,16 +58,31 @@ class Engine:
     views: Sequence[View]
     repairs: Sequence[Repair]
     aggregator: Aggregator
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """The task's own keywords, as `wrap` got them."""
 
     def run(self, items: Iterable[Any]) -> Iterator[Outcome]:
         """One Outcome per item, in order and lazily. Items are what `adapter.read` returns."""
+        for window in self.windows(items):
+            yield from self._run_window(window)
+
+    def windows(self, items: Iterable[Any]) -> Iterator[list[Any]]:
+        """The items in the groups that are worked on together."""
         most = self.adapter.window
         # A stream starts with small windows, so that its first answers come soon.
         size = most if isinstance(items, Sized) else min(most, _FIRST_STREAMED_WINDOW)
         remaining = iter(items)
         while window := list(itertools.islice(remaining, size)):
-            yield from self._run_window(window)
+            yield window
             size = min(most, 2 * size)
+
+    def identity(self) -> str | None:
+        """Equal for engines that give equal answers. None where a part is an arbitrary object."""
+        model = self.adapter.fingerprint()
+        named = all(isinstance(part, str) for part in (*self.settings.views, self.settings.aggregate))
+        if model is None or not named:
+            return None
+        return repr((model, self.adapter.outputs, self.adapter.labels, self.settings, self.options))
 
     def mix(self, evidence: Evidence, damage: float = 0.0) -> Tensor:
         """The answer that these settings draw from the evidence."""

@@ -1,5 +1,6 @@
 """What every adapter of a torch model needs: a safe forward pass, its features, and batches."""
 
+import hashlib
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -49,6 +50,18 @@ def watching(layers: Iterable[nn.Module], record: Callable[[tuple[Any, ...], Any
         for layer in layers:
             hooks.callback(layer.register_forward_hook(hook).remove)
         yield
+
+
+def weights_digest(model: nn.Module) -> str:
+    """A digest of the model's layers and weights."""
+    digest = hashlib.sha256(repr(model).encode())
+    for name, value in model.state_dict().items():
+        digest.update(name.encode())
+        for part in value if isinstance(value, tuple) else (value,):
+            if isinstance(part, torch.Tensor):
+                plain = part.dequantize() if part.is_quantized else part
+                digest.update(plain.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def run_packed(

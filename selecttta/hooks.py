@@ -94,7 +94,7 @@ class Command:
 
 
 class Hooks:
-    """Implement any of these, with `@selecttta.hookimpl`, in a module of the entry-point group "selecttta"."""
+    """Implement any of these with `@selecttta.hookimpl` in a module of the "selecttta" entry points."""
 
     @hookspec
     def selecttta_tasks(self) -> Sequence[Task] | None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from selecttta import registry
@@ -45,7 +46,7 @@ def wrap(
     chosen = {name: keywords.pop(name) for name in SETTING_NAMES if name in keywords}
     Settings(**chosen)  # Refuse a wrong value before any slow work on the model.
     adapter = _adapt(model, keywords)
-    return adapter.wrapper(build_engine(adapter, preset, **chosen))
+    return adapter.wrapper(replace(build_engine(adapter, preset, **chosen), options=keywords))
 
 
 def build_engine(adapter: Adapter, preset: str | None = None, **chosen: Any) -> Engine:
