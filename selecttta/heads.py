@@ -80,7 +80,7 @@ class Head:
             return (2 * probabilities - 1).abs().amin(0)
         if probabilities.ndim == 1:
             best, second = probabilities.topk(2).values
-            return best - second
+            return torch.sub(best, second)
         # topk across the channels of a map is some twenty times slower than this sweep.
         best, second = probabilities[0], torch.zeros_like(probabilities[0])
         for channel in probabilities[1:]:

@@ -41,10 +41,16 @@ def open_image(path: str | os.PathLike[str], max_pixels: int = MAX_PIXELS) -> Im
     return image
 
 
-def as_viewed(image: Image.Image, mode: str = "RGB") -> Image.Image:
-    """The picture in the 8-bit `mode` "L" or "RGB": on white where it is transparent, and scaled down."""
+def as_viewed(
+    image: Image.Image, mode: str = "RGB", value_range: tuple[float, float] | None = None
+) -> Image.Image:
+    """The picture in the 8-bit `mode` "L" or "RGB", on white where it is transparent.
+
+    `value_range` is the black and the white of a picture with more than 8 bits.
+    """
     if _is_deep(image):
-        image = Image.fromarray((_deep_levels(image, _value_range(image)) * 255).round().astype(np.uint8))
+        levels = _deep_levels(image, value_range or _value_range(image))
+        image = Image.fromarray((levels * 255).round().astype(np.uint8))
     elif image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     elif image.mode == "LAB":
@@ -73,14 +79,20 @@ class Picture:
         self._range = _value_range(self.image) if _is_deep(self.image) else None
 
     def __getitem__(self, box: tuple[slice, ...]) -> NDArray[np.float32]:
-        channels, height, width = self.shape
-        (top, bottom, _), (left, right, _) = box[1].indices(height), box[2].indices(width)
-        with _own_size_limit():
-            part = self.image.crop((left, top, right, bottom))
+        channels, part = self.shape[0], self._crop(*box[1:])
         if self._range is not None:
             return np.repeat(_deep_levels(part, self._range)[None], channels, axis=0)
         levels = np.atleast_3d(np.asarray(as_viewed(part, "L" if channels == 1 else "RGB")))
-        return np.divide(levels.transpose(2, 0, 1), 255, dtype=np.float32, order="C")
+        return levels.transpose(2, 0, 1).astype(np.float32, order="C") / np.float32(255)
+
+    def shown(self, rows: slice) -> Image.Image:
+        """Some rows, in 8-bit colour."""
+        return as_viewed(self._crop(rows, slice(None)), "RGB", self._range)
+
+    def _crop(self, rows: slice, columns: slice) -> Image.Image:
+        (top, bottom, _), (left, right, _) = rows.indices(self.shape[1]), columns.indices(self.shape[2])
+        with _own_size_limit():
+            return self.image.crop((left, top, right, bottom))
 
 
 def _is_deep(image: Image.Image) -> bool:

@@ -1,24 +1,66 @@
 """The entry point. It imports nothing heavy, so that `selecttta --help` stays quick."""
 
-from collections.abc import Mapping
+import argparse
+import json
+import sys
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from selecttta.hooks import Deferred, Task, hookimpl
+from selecttta.commands.flags import add_model_flag, add_tta_flags
+from selecttta.hooks import Command, Deferred, Source, Task, hookimpl
+from selecttta_vision import folders
 
 _OPTIONS = ("output_key", "features", "mirror_pairs", "channels", "batch_size")
 _MASK_OPTIONS = (*_OPTIONS, "tile", "halo", "doubt", "register")
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "image-classification": {"views": "flip_zoom", "gate": 0.4},
     "segmentation": {"views": "flip_shift", "gate": 0.5},
+    # These models often have a hundred classes or more, and each view holds a map of every one.
+    "image-segmentation": {"views": "hflip", "gate": 0.5},
 }
+
+_CHANNELS: dict[str, Any] = {
+    "type": int,
+    "help": "1 for grey or 3 for colour (default: as the model's first layer)",
+}
+MASKS = Source(
+    "segmentation",
+    folders.is_masked_images,
+    Deferred("selecttta_vision.ground_truth:MaskedImages"),
+    Deferred("selecttta_vision.pipelines:load_segmenter"),
+    wrap_options={"channels": _CHANNELS},
+)
+PHOTOS = Source(
+    "image-classification",
+    folders.is_images,
+    folders.read_images,
+    Deferred("selecttta_vision.pipelines:load_classifier"),
+    default_model="microsoft/resnet-50",
+    wrap_options={"channels": _CHANNELS},
+)
+
+
+def _is_pipeline(class_name: str, model: Any, keywords: object = None) -> bool:
+    """Asks by name, so that transformers is imported only for those who use it."""
+    return any(kind.__name__ == class_name for kind in type(model).__mro__)
+
+
+def _adapt(pipeline_class: str, adapter: str, model: Any, **options: Any) -> Any:
+    if _is_pipeline(pipeline_class, model):
+        return Deferred(f"selecttta_vision.pipelines:{adapter}PipelineAdapter")(model, **options)
+    return Deferred(f"selecttta_vision.adapters:{adapter}Adapter")(model, **options)
 
 
 @hookimpl
 def selecttta_tasks() -> list[Task]:
+    classifying, segmenting = "ImageClassificationPipeline", "ImageSegmentationPipeline"
+    classifier = partial(_adapt, classifying, "Classifier")
+    segmenter = partial(_adapt, segmenting, "Segmenter")
     return [
-        Task("image-classification", Deferred("selecttta_vision.adapters:ClassifierAdapter"), _OPTIONS),
-        Task("segmentation", Deferred("selecttta_vision.adapters:SegmenterAdapter"), _MASK_OPTIONS),
+        Task("image-classification", classifier, _OPTIONS, partial(_is_pipeline, classifying)),
+        Task("segmentation", segmenter, _MASK_OPTIONS),
+        Task("image-segmentation", segmenter, _MASK_OPTIONS, partial(_is_pipeline, segmenting)),
     ]
 
 
@@ -48,3 +90,38 @@ def selecttta_aggregators() -> Mapping[str, Any]:
         "recall": "recall_vote",
     }
     return {name: Deferred(f"selecttta_vision.aggregators:{function}") for name, function in names.items()}
+
+
+@hookimpl
+def selecttta_sources() -> list[Source]:
+    return [MASKS, PHOTOS]
+
+
+def _segment_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("images", nargs="+", metavar="IMAGE", help="image files, or folders of them")
+    parser.add_argument("--out", required=True, metavar="DIR", help="the folder for the results")
+    add_model_flag(parser, required=True)
+    parser.add_argument("--channels", **_CHANNELS)
+    parser.add_argument("--output-key", help="the key of the mask, if the model returns a dict")
+    parser.add_argument("--tile", type=int, help="a tile's side in pixels (default: the whole image at once)")
+    parser.add_argument("--halo", type=int, help="pixels of context on each side of a tile")
+    parser.add_argument("--doubt", type=float, help="the share of doubtful pixels that earns a tile views")
+    add_tta_flags(parser)
+    parser.set_defaults(progress=True, stream=True)
+
+
+def _print_results(records: Iterable[Mapping[str, Any]]) -> int:
+    failed = False
+    for record in records:
+        print(json.dumps(record), flush=True)
+        if "error" in record:
+            failed = True
+            print(f"selecttta: error: {record['error']}", file=sys.stderr)
+    return int(failed)
+
+
+@hookimpl
+def selecttta_commands() -> list[Command]:
+    summary = "Write each image's mask, an overlay and an uncertainty map."
+    function = "selecttta_vision.segmenting:segment"
+    return [Command("segment", summary, function, _segment_arguments, _print_results)]

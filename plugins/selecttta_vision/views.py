@@ -6,9 +6,9 @@ Axes count from the end, so that they mean the same in 2-D and 3-D: -1 runs left
 
 import math
 from collections.abc import Callable, Sequence
-from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -25,6 +25,8 @@ _ANCHORS = {
     "bottom-right": (1, 1),
 }
 _LARGEST_SCALE = 16
+_WHOLE = (int, np.integer)
+_NUMBER = (*_WHOLE, float, np.floating)
 
 
 class ImageView(View):
@@ -34,6 +36,8 @@ class ImageView(View):
     loses_pixels = False
     mirrors = False
     """Whether the view turns a left hand into a right hand."""
+    geometric = False
+    """Whether it only moves pixels, so that the range of their values does not matter."""
 
     def alter(self, image: Tensor) -> Tensor:
         """An altered copy of `image`."""
@@ -63,6 +67,8 @@ class ImageView(View):
 class Flip(ImageView):
     """Reverses the given axes; by default, left and right."""
 
+    geometric = True
+
     def __init__(self, *axes: int) -> None:
         self.axes = _checked_axes(axes or (-1,))
         self.name = "".join(_AXIS_LETTERS[axis] for axis in self.axes) + "flip"
@@ -79,10 +85,11 @@ class Flip(ImageView):
 class Turn(ImageView):
     """Turns anticlockwise by a multiple of 90 degrees."""
 
+    geometric = True
     keeps_size = False
 
     def __init__(self, degrees: float, plane: tuple[int, int] = (-2, -1)) -> None:
-        if not isinstance(degrees, Real) or degrees % 90 != 0:
+        if not isinstance(degrees, _NUMBER) or degrees % 90 != 0:
             raise ViewError(
                 f"a turn must be a multiple of 90 degrees, not {degrees!r}; no other has an exact inverse"
             )
@@ -102,10 +109,11 @@ class Turn(ImageView):
 class Shift(ImageView):
     """Moves the picture by whole pixels toward the axis's end. Its edge is repeated into the gap."""
 
+    geometric = True
     loses_pixels = True
 
     def __init__(self, pixels: int, axis: int = -1) -> None:
-        if not isinstance(pixels, Integral):
+        if not isinstance(pixels, _WHOLE):
             raise ViewError(f"a shift is a whole number of pixels, not {pixels!r}")
         self.pixels, (self.axis,) = int(pixels), _checked_axes([axis])
         self.name = f"{_AXIS_LETTERS[axis]}shift({self.pixels:+d})"
@@ -130,6 +138,7 @@ class Shift(ImageView):
 
 
 class _Resampling(ImageView):
+    geometric = True
     keeps_size = False
 
     def undo(self, output: Tensor, image: Tensor) -> Tensor:
@@ -166,6 +175,7 @@ class Scale(_Resampling):
 class Crop(ImageView):
     """Cuts out the centre or a corner. `size` is a share of each side, or (height, width) in pixels."""
 
+    geometric = True
     keeps_size = False
     loses_pixels = True
 
@@ -200,6 +210,7 @@ class Crop(ImageView):
 class Zoom(ImageView):
     """Magnifies the centre or a corner and keeps the size, so it suits models of one fixed size."""
 
+    geometric = True
     loses_pixels = True
 
     def __init__(self, factor: float, at: str = "centre") -> None:
@@ -292,6 +303,7 @@ class Compose(ImageView):
                 raise ViewError(f"cannot compose {step!r}; give a function as Invertible(function, inverse)")
         self.steps = steps
         self.name = "+".join(step.name for step in steps) or "unchanged"
+        self.geometric = all(step.geometric for step in steps)
         self.keeps_size = all(step.keeps_size for step in steps)
         self.loses_pixels = any(step.loses_pixels for step in steps)
         self.mirrors = sum(step.mirrors for step in steps) % 2 == 1
@@ -344,13 +356,13 @@ def _checked_axes(axes: Sequence[int]) -> tuple[int, ...]:
 
 
 def _checked_size(size: Sequence[int]) -> tuple[int, ...]:
-    if len(size) not in (2, 3) or not all(isinstance(side, Integral) and side > 0 for side in size):
+    if len(size) not in (2, 3) or not all(isinstance(side, _WHOLE) and side > 0 for side in size):
         raise ViewError(f"a size is two or three positive whole numbers, not {tuple(size)}")
     return tuple(map(int, size))
 
 
 def _checked_factor(what: str, factor: float, most: float) -> float:
-    if not (isinstance(factor, Real) and math.isfinite(factor) and 0 < float(factor) <= most):
+    if not (isinstance(factor, _NUMBER) and math.isfinite(factor) and 0 < float(factor) <= most):
         limit = f" and at most {most}" if math.isfinite(most) else ""
         raise ViewError(f"{what} must be a number above 0{limit}, not {factor!r}")
     return float(factor)

@@ -1,0 +1,99 @@
+"""The `segment` command."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from selecttta.commands.loading import load_engine
+from selecttta.engine import Engine
+from selecttta.errors import InputError, ModelError, first_line
+from selecttta.files import replacing
+from selecttta_vision.folders import image_files
+from selecttta_vision.masks import Band, segment_images
+from selecttta_vision.painting import paint
+from selecttta_vision.plugin import MASKS
+
+PathLike = str | os.PathLike[str]
+_OWN_OUTPUT = re.compile(r"(.+)\.(mask(-\d+)?|overlay|uncertainty)\.png", re.IGNORECASE)
+
+
+def segment(
+    images: PathLike | Sequence[PathLike],
+    *,
+    model: Any,
+    out: PathLike,
+    progress: bool = False,
+    stream: bool = False,
+    **options: Any,
+) -> Iterable[dict[str, Any]]:
+    """Write NAME.mask.png, NAME.overlay.png and NAME.uncertainty.png in `out` for each image.
+
+    `images` are files and folders. Returns a record per image (lazily with `stream=True`), with an
+    "error" where that image failed. Other keywords are those of `wrap`.
+    """
+    folder = Path(out)
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"cannot write into {out}: it is not a folder")
+    stems = _output_stems([images] if isinstance(images, str | os.PathLike) else images, folder)
+    engine, _ = load_engine(model, MASKS, **options)
+    folder.mkdir(parents=True, exist_ok=True)
+    jobs = tqdm(stems.items(), unit="image", disable=not progress, mininterval=0.5)
+    records = (_segment_file(engine, path, stem) for path, stem in jobs)
+    return records if stream else list(records)
+
+
+def _output_stems(sources: Sequence[PathLike], out: Path) -> dict[Path, Path]:
+    """Where each image's results go, less their endings. Subfolders are mirrored."""
+    names: dict[Path, Path] = {}
+    for source in map(Path, sources):
+        if not source.is_dir():
+            names[source] = Path(source.name)
+            continue
+        for path in image_files(source):
+            # An earlier run's results, where `out` lies inside the folder, are not input.
+            if not (_OWN_OUTPUT.fullmatch(path.name) and path.resolve().is_relative_to(out.resolve())):
+                names[path] = path.relative_to(source)
+    # Some file systems ignore letter case.
+    shared = Counter(str(name.with_suffix("")).lower() for name in names.values())
+    stems: dict[Path, Path] = {}
+    owners: dict[str, Path] = {}
+    for path, name in names.items():
+        short = name.with_suffix("")
+        stems[path] = out / (short if shared[str(short).lower()] == 1 else name)
+        if (other := owners.setdefault(str(stems[path].resolve()).lower(), path)) != path:
+            raise InputError(f"{other} and {path} would get the same output names; give their common folder")
+    for path in names:
+        if (match := _OWN_OUTPUT.fullmatch(str(path.resolve()))) and match[1].lower() in owners:
+            raise InputError(f"the input {path} would be overwritten; choose another --out")
+    return stems
+
+
+def _segment_file(engine: Engine, path: Path, stem: Path) -> dict[str, Any]:
+    passes: list[int] = []
+
+    def counted(bands: Iterable[Band]) -> Iterator[Band]:
+        for band in bands:
+            passes.extend(tile.passes for tile in band.tiles)
+            yield band
+
+    adapter: Any = engine.adapter
+    try:
+        picture = adapter.open(path)
+        pictures = paint(picture, counted(*segment_images(engine, [picture])))
+    except InputError as error:
+        return {"file": str(path), "error": str(error)}
+    except (ModelError, RuntimeError) as error:  # A model may take some sizes and not others.
+        return {"file": str(path), "error": f"the model failed on {path}: {first_line(error)}"}
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    written = {kind: f"{stem}.{kind}.png" for kind in pictures}
+    # None replaces an earlier result until all have been written.
+    with ExitStack() as files:
+        for kind, image in pictures.items():
+            image.save(files.enter_context(replacing(written[kind])), compress_level=1)
+    return {"file": str(path), **written, "tiles": len(passes), "passes": round(sum(passes) / len(passes), 2)}
