@@ -8,6 +8,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Integral, Real
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +24,7 @@ from selecttta.heads import Head
 from selecttta.views import View
 from selecttta_vision.containers import Packaging, main_output
 from selecttta_vision.images import Picture
-from selecttta_vision.layers import FeatureTap, input_channels
+from selecttta_vision.layers import FeatureTap, input_channels, is_convolutional
 from selecttta_vision.registration import Registered, check_covers, checked_pairs, checked_view
 from selecttta_vision.tiling import Tiling
 from selecttta_vision.view_sets import may_coincide
@@ -71,6 +72,8 @@ class ImageAdapter(Adapter):
         self.mirror_pairs = checked_pairs(mirror_pairs, self.labels)
         self.channels = channels or (input_channels(model) if isinstance(model, nn.Module) else None)
         self.tap = FeatureTap.find(model, features, dense=self.dense)
+        # An object of its own, so that the adapter's copies share what one of them learns.
+        self._takes = SimpleNamespace(channels_last=is_convolutional(model))
 
     def calling(self, call: Callable[[Tensor], Any]) -> Self:
         """A copy that reaches the model through `call`."""
@@ -120,13 +123,27 @@ class ImageAdapter(Adapter):
         return Registered(view, self.mirror_pairs, register=self.register)
 
     def run(self, items: Sequence[Tensor]) -> list[Reading]:
+        return self._run(items, torch.contiguous_format)
+
+    def run_views(self, items: Sequence[Tensor]) -> list[Reading]:
+        """On a CPU, convolutions are up to twice as fast with the channels last in memory."""
+        if self._takes.channels_last and all(item.is_cpu and item.ndim == 3 for item in items):
+            try:
+                return self._run(items, torch.channels_last)
+            except RuntimeError:
+                # `Tensor.view` refuses that layout. Any other error comes again below.
+                self._takes.channels_last = False
+        return self.run(items)
+
+    def _run(self, items: Sequence[Tensor], layout: torch.memory_format) -> list[Reading]:
         alike: dict[object, list[int]] = defaultdict(list)
         for index, item in enumerate(items):
             alike[item.shape, item.dtype].append(index)
         readings: dict[int, Reading] = {}
         with frozen(self.model) if isinstance(self.model, nn.Module) else torch.no_grad():
             for indices in alike.values():
-                readings.update(zip(indices, self._run_alike([items[i] for i in indices]), strict=True))
+                results = self._run_alike([items[index] for index in indices], layout)
+                readings.update(zip(indices, results, strict=True))
         return [readings[index] for index in range(len(items))]
 
     def in_groups(self, items: Iterable[Tensor]) -> Iterator[list[Tensor]]:
@@ -153,9 +170,11 @@ class ImageAdapter(Adapter):
         pixels = _CPU_BATCH_PIXELS if item.device.type == "cpu" else _ACCELERATOR_BATCH_PIXELS
         return self.batch_size or max(1, pixels // math.prod(item.shape[1:]))
 
-    def _run_alike(self, items: Sequence[Tensor]) -> list[Reading]:
+    def _run_alike(self, items: Sequence[Tensor], layout: torch.memory_format) -> list[Reading]:
         def forward(indices: list[int]) -> list[Reading]:
-            return self._forward(torch.stack([items[index] for index in indices]))
+            batch = torch.stack([items[index] for index in indices])
+            # `contiguous` would leave a batch with one channel as it is.
+            return self._forward(batch.clone(memory_format=layout))
 
         return run_packed(forward, [1] * len(items), self._batch_count(items[0]), lambda batch, index: True)
 
@@ -178,11 +197,13 @@ class ImageAdapter(Adapter):
 
     def _looks_channels_last(self, shape: tuple[int, ...]) -> bool:
         if self.channels is None:
-            return shape[-1] in (1, 3, 4) and min(shape[0], shape[-2]) >= 8
+            return shape[-1] in (1, 3, 4) and min(shape[0], shape[-2]) > 4
         if shape[0] == self.channels:
             return False
-        # A model may copy one grey channel into three before its first convolution.
-        return shape[0] > 1 if shape[-1] == self.channels else shape[0] > 4 and shape[-1] in (1, 3, 4)
+        # Up to four planes may be right all the same: a model can change them before its first layer.
+        if shape[0] <= 4:
+            return shape[0] > 1 and shape[-1] == self.channels <= 4
+        return shape[-1] in (1, 3, 4, self.channels)
 
 
 class ClassifierAdapter(ImageAdapter):
@@ -212,6 +233,8 @@ class SegmenterAdapter(ImageAdapter):
     task = "segmentation"
     dense = True
     window = 16
+    kept: tuple[slice, ...] = ()
+    """The part of an item whose doubt counts."""
 
     def __init__(
         self,
@@ -228,7 +251,14 @@ class SegmenterAdapter(ImageAdapter):
             raise OptionError(f"doubt must be a number from 0 to 1 or a function, not {doubt!r}")
         self.tiling, self.doubt, self.register = Tiling(tile, halo), doubt, register
 
+    def keeping(self, kept: tuple[slice, ...]) -> Self:
+        """A copy for tiles of which only this part is used. A model often doubts a tile's cut edges."""
+        changed = copy.copy(self)
+        changed.kept = kept
+        return changed
+
     def worth_more_views(self, unsettled: Tensor, probabilities: Tensor) -> bool:
+        unsettled, probabilities = unsettled[self.kept], probabilities[:, *self.kept]
         if callable(self.doubt):
             return bool(self.doubt(unsettled, probabilities))
         doubtful = int(unsettled.count_nonzero())

@@ -73,7 +73,7 @@ class Picture:
 
     def __init__(self, given: str | os.PathLike[str] | Image.Image, channels: int) -> None:
         if channels not in (1, 3):
-            raise InputError(f"a picture has 1 or 3 channels, and this model takes {channels}; give arrays")
+            raise InputError(f"this model seems to take {channels} channels; give arrays, or channels=1 or 3")
         self.image = upright(given)
         self.shape = (channels, self.image.height, self.image.width)
         self._range = _value_range(self.image) if _is_deep(self.image) else None

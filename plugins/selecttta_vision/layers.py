@@ -1,4 +1,4 @@
-"""What a module's layers tell: its input channels, and where its features can be read."""
+"""What a module's layers tell: its input channels, its kind, and where its features can be read."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +16,12 @@ _CONVOLUTIONS = (nn.Conv2d, nn.Conv3d)
 def input_channels(model: nn.Module) -> int | None:
     """Those of the first convolution, if there is one."""
     return next((layer.in_channels for layer in model.modules() if isinstance(layer, _CONVOLUTIONS)), None)
+
+
+def is_convolutional(model: Any) -> bool:
+    """Whether the model has several 2-D convolutions that look past one pixel."""
+    layers = model.modules() if isinstance(model, nn.Module) else ()
+    return sum(isinstance(layer, nn.Conv2d) and layer.kernel_size != (1, 1) for layer in layers) > 1
 
 
 class FeatureTap:

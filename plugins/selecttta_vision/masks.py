@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 import torch
@@ -141,10 +141,21 @@ def segment_images(
     layouts = [adapter.tiling.cut(image.shape[1:]) for image in opened]
     for spans in layouts:
         check_pass_size([axis[0].read.stop for axis in spans])
-    pairs = zip(opened, layouts, strict=True)
-    tiles = (adapter.place(image[:, *box]) for image, spans in pairs for box in _boxes(spans))
-    outcomes = itertools.chain.from_iterable(map(engine.run, adapter.in_groups(tiles)))
+    outcomes = _run_tiles(engine, opened, layouts)
     return (_bands(spans, outcomes, reports, watch) for spans in layouts)
+
+
+def _run_tiles(
+    engine: Engine, images: Sequence[Any], layouts: Sequence[list[list[Span]]]
+) -> Iterator[Outcome]:
+    adapter = cast(SegmenterAdapter, engine.adapter)
+    pairs = zip(images, layouts, strict=True)
+    tiles = ((image, tile) for image, spans in pairs for tile in itertools.product(*spans))
+    for kept, alike in itertools.groupby(tiles, lambda pair: tuple(span.inner for span in pair[1])):
+        items = (adapter.place(image[:, *(span.read for span in tile)]) for image, tile in alike)
+        focused = replace(engine, adapter=adapter.keeping(kept))
+        for group in adapter.in_groups(items):
+            yield from focused.run(group)
 
 
 def _bands(
@@ -165,15 +176,12 @@ def _bands(
         tiles.append(TileReport(box, outcome.view_reports(), outcome.passes))
         return torch.cat([outcome.output, _spread(outcome)]) if outcome.head.is_values else outcome.output
 
-    for rows, blended in blend(spans, map(output_of, _boxes(spans))):
+    boxes = itertools.product(*([span.read for span in axis] for axis in spans))
+    for rows, blended in blend(spans, map(output_of, boxes)):
         head, labels = meaning[0]
         spread = blended[-1] if len(blended) > head.classes else None
         yield Band(rows, blended[: head.classes], head, labels, tuple(tiles), spread)
         tiles.clear()
-
-
-def _boxes(spans: Sequence[Sequence[Span]]) -> Iterator[tuple[slice, ...]]:
-    return itertools.product(*([span.read for span in axis] for axis in spans))
 
 
 def _spread(outcome: Outcome) -> Tensor:

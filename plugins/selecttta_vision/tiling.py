@@ -28,6 +28,11 @@ class Span(NamedTuple):
     weights: NDArray[np.float64] | None
     """Over `kept`. At each pixel the spans' weights add up to 1. None for an axis that is not cut."""
 
+    @property
+    def inner(self) -> slice:
+        """`kept`, in the tile's own pixels."""
+        return slice(self.kept.start - self.read.start, self.kept.stop - self.read.start)
+
 
 Tile = tuple[Span, ...]
 
@@ -88,13 +93,12 @@ def blend(spans: Sequence[Sequence[Span]], outputs: Iterator[Tensor]) -> Iterato
 
 def _weighted_part(output: Tensor, tile: Tile) -> tuple[Tensor, Tensor]:
     """The output without its halo, and the weights for it."""
-    inner = [slice(span.kept.start - span.read.start, span.kept.stop - span.read.start) for span in tile]
     weights = output.new_ones((), dtype=torch.promote_types(output.dtype, torch.float32))
     for span in tile:
         weights = weights[..., None]
         if span.weights is not None:
             weights = weights * weights.new_tensor(span.weights)
-    return output[:, *inner], weights
+    return output[:, *(span.inner for span in tile)], weights
 
 
 def _spans(length: int, tile: int | None, halo: int | None) -> list[Span]:
