@@ -40,6 +40,10 @@ class Adapter(ABC):
     def run(self, items: Sequence[Any]) -> Sequence[Reading]:
         """One reading per item, in order. The adapter splits them into batches as it sees fit."""
 
+    def run_views(self, items: Sequence[Any]) -> Sequence[Reading]:
+        """As `run`, for altered copies. These need not match the plain model to the last bit."""
+        return self.run(items)
+
     @abstractmethod
     def key(self, item: Any) -> bytes:
         """Bytes that identify the item's content. They also seed its random views."""

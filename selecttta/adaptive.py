@@ -5,7 +5,7 @@ from torch import Tensor
 from selecttta.evidence import Evidence
 
 _ROUNDS = 4
-_STANDARD_ERRORS = 2.0
+_STANDARD_ERRORS = 2.5
 _PRIOR_SPREAD = 0.25  # a few views that happen to agree are weak proof that the rest will
 
 

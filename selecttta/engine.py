@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -96,7 +96,7 @@ class Engine:
 
     def _run_window(self, items: list[Any]) -> list[Outcome]:
         known: dict[bytes, Reading] = {}
-        readings = self._read(items, self._keys(items), known)
+        readings = _read(self.adapter.run, items, self._keys(items), known)
         outcomes = [Outcome(self.adapter, *pair) for pair in zip(items, readings, strict=True)]
         turns = take_turns(self.views, self.settings.n_views)
         cases = [self._plan(outcome, turns) for outcome in outcomes]
@@ -132,7 +132,7 @@ class Engine:
             keys = self._keys(copies)
         except InputError as error:
             raise ViewError(f"a view made something that the model cannot take: {error}") from None
-        readings = self._read(copies, keys, known)
+        readings = _read(self.adapter.run_views, copies, keys, known)
         for position, (case, index) in enumerate(steps):
             view, outcome, reading = case.plan[index], case.outcome, readings[position]
             raw, seen = view.restore(reading.raw, outcome.item)
@@ -162,19 +162,20 @@ class Engine:
     def _keys(self, items: Sequence[Any]) -> list[bytes] | None:
         return [self.adapter.key(item) for item in items] if self.adapter.merge_identical else None
 
-    def _read(
-        self, items: Sequence[Any], keys: Sequence[bytes] | None, known: dict[bytes, Reading]
-    ) -> Sequence[Reading]:
-        """A reading per item. What has been run once in this window is not run again."""
-        if keys is None:
-            return self._run_model(items)
-        new = {key: item for key, item in zip(keys, items, strict=True) if key not in known}
-        if new:
-            known.update(zip(new, self._run_model(list(new.values())), strict=True))
-        return [known[key] for key in keys]
 
-    def _run_model(self, items: Sequence[Any]) -> Sequence[Reading]:
-        readings = self.adapter.run(items)
-        if len(readings) != len(items):
-            raise ModelError(f"the model returned {len(readings)} outputs for {len(items)} inputs")
+def _read(
+    run: Callable[[Sequence[Any]], Sequence[Reading]],
+    items: Sequence[Any],
+    keys: Sequence[bytes] | None,
+    known: dict[bytes, Reading],
+) -> Sequence[Reading]:
+    """A reading per item. What has been run once in this window is not run again."""
+    new = {key: item for key, item in zip(keys or (), items, strict=False) if key not in known}
+    wanted = items if keys is None else list(new.values())
+    readings = run(wanted) if wanted else []
+    if len(readings) != len(wanted):
+        raise ModelError(f"the model returned {len(readings)} outputs for {len(wanted)} inputs")
+    if keys is None:
         return readings
+    known.update(zip(new, readings, strict=True))
+    return [known[key] for key in keys]

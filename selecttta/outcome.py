@@ -102,6 +102,8 @@ class Outcome:
 
     def prediction(self) -> Prediction:
         """The small record of a classified input."""
+        if self.original.ndim > 1:
+            raise ModelError("this model returns a map, not one score per class; use `segment` for masks")
         agreement, changed = None, False
         if self.n_views and not self.head.is_values:
             answer = self.head.decisions(self.probabilities)

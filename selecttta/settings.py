@@ -27,7 +27,7 @@ class Settings:
     alpha: float = 0.5
     keep_label: bool = False
     adaptive: bool = True
-    gate: float = 0.96
+    gate: float = 0.9
     seed: int = 0
 
     def __post_init__(self) -> None:
