@@ -1,5 +1,6 @@
 """The registered outputs of one input and its views, and what can be read from them."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -55,6 +56,8 @@ class Evidence:
         weight, the result is the original's value.
         """
         values = self.probabilities if values is None else values
+        if values.ndim > 2 and (weights is None or weights.ndim == 1):
+            return self._mean_of_maps(values, [1.0] * len(values) if weights is None else weights.tolist())
         weights = values.new_ones(len(values)) if weights is None else weights.to(values)
         # Averaging offsets gives back the original exactly when the views agree with it.
         offsets = values - values[0]
@@ -66,6 +69,43 @@ class Evidence:
             totals = torch.tensordot(weights, seen, dims=1)
         summed: Tensor = torch.tensordot(weights, offsets, dims=1)
         return values[0] + summed / totals.clamp_min(torch.finfo(values.dtype).tiny)
+
+    def _mean_of_maps(self, values: Tensor, weights: list[float]) -> Tensor:
+        """Row by row: a copy of every map at once would cost more than the arithmetic."""
+        summed = torch.zeros_like(values[0])
+        totals = values.new_full(() if self.seen is None else self.seen.shape[1:], weights[0])
+        for row, offset, seen in self._offsets(
+            values, [row for row in range(1, len(values)) if weights[row]]
+        ):
+            summed.add_(offset, alpha=float(weights[row]))
+            totals.add_(seen, alpha=float(weights[row]))
+        return summed.div_(totals.clamp_min_(torch.finfo(values.dtype).tiny)).add_(values[0])
+
+    def scatter(self) -> Tensor:
+        """`[classes, *space]`: the views' summed squared distances from their mean.
+
+        The original stands in where a view saw nothing.
+        """
+        if self.probabilities.ndim == 2:
+            views = self.probabilities[1:]
+            return (views - views.mean(0)).square().sum(0)
+        summed, squares = torch.zeros_like(self.original), torch.zeros_like(self.original)
+        for _, offset, _ in self._offsets(self.probabilities, range(1, 1 + self.n_views)):
+            summed += offset
+            squares.addcmul_(offset, offset)
+        return squares.addcmul_(summed, summed, value=-1 / self.n_views)
+
+    def _offsets(self, values: Tensor, rows: Iterable[int]) -> Iterator[tuple[int, Tensor, Tensor | float]]:
+        """Each row less the original, zero where unseen, and what it saw. The rows share one buffer."""
+        offset = torch.empty_like(values[0])
+        for row in rows:
+            torch.sub(values[row], values[0], out=offset)
+            if self.seen is None:
+                yield row, offset, 1.0
+            else:
+                # Bytes turn into floats several times faster than booleans do.
+                seen = self.seen[row].view(torch.uint8).to(values.dtype)
+                yield row, offset.mul_(seen), seen
 
     def filled(self, values: Tensor, filler: Tensor) -> Tensor:
         """`values`, with `filler` wherever a view saw nothing."""

@@ -59,14 +59,14 @@ class Head:
             return mixed
         limits = torch.finfo(mixed.dtype)
         original_raw = original_raw.to(mixed.dtype)
-        raw = mixed.clamp_min(limits.tiny).log()
+        raw = mixed.clamp_min(limits.tiny).log_()
         if self.is_exclusive:
             raw += original_raw.logsumexp(0)
         else:
-            raw -= (1 - mixed).clamp_min(limits.eps / 2).log()
+            raw -= (1 - mixed).clamp_min_(limits.eps / 2).log_()
         # Where the views changed nothing, the round trip must not add rounding error.
-        unchanged = (mixed - original).abs() <= 4 * limits.eps * original
-        return torch.where(unchanged, original_raw, raw)
+        unchanged = (mixed - original).abs_().sub_(original, alpha=4 * limits.eps) <= 0
+        return torch.where(unchanged, original_raw, raw, out=raw)
 
     def confidence(self, probabilities: Tensor, dim: int = 0) -> Tensor:
         """The largest probability, or for independent labels that of the most doubtful one."""

@@ -1,0 +1,27 @@
+import pytest
+import torch
+
+from selecttta.evidence import Evidence
+from selecttta.heads import Head
+
+
+@pytest.fixture(params=[False, True], ids=["all seen", "partly seen"])
+def evidence(request):
+    raw = torch.randn(5, 3, 4, 6)
+    seen = (torch.rand(5, 1, 4, 6) > 0.5).index_fill(0, torch.tensor([0]), True) if request.param else None
+    return Evidence(Head("logits", 3), tuple(raw), raw.softmax(1), seen)
+
+
+@pytest.mark.parametrize("weights", [[1, 1, 1, 1, 1], [0, 2, 0, 0.5, 1], [0, 0, 0, 0, 0]])
+def test_the_mean_of_maps_counts_only_what_was_seen(evidence, weights):
+    weights = torch.tensor(weights)
+    votes = weights[:, None, None, None] * (1 if evidence.seen is None else evidence.seen)
+    expected = (votes * evidence.probabilities).sum(0) / votes.sum(0)
+    expected = torch.where(expected.isnan(), evidence.original, expected)
+    torch.testing.assert_close(evidence.mean(weights=weights), expected)
+    torch.testing.assert_close(evidence.mean(weights=weights[None])[0], expected)
+
+
+def test_the_scatter_of_maps(evidence):
+    views = evidence.filled(evidence.probabilities, evidence.original)[1:]
+    torch.testing.assert_close(evidence.scatter(), views.var(0, correction=0) * len(views))
