@@ -54,7 +54,9 @@ def read_images(source: str, labelled: bool = False) -> list[Record]:
     """A record per image. Labels come from labels.tsv, or else from the names of the subfolders."""
     folder = Path(source)
     if labelled and (folder / "labels.tsv").is_file():
-        return list(_listed(folder / "labels.tsv"))
+        if listed := list(_listed(folder / "labels.tsv")):
+            return listed
+        raise InputError(f"{folder / 'labels.tsv'} lists no images")
     records = []
     for path in image_files(source):
         name = path.relative_to(folder) if folder.is_dir() else path
@@ -83,9 +85,10 @@ def _listed(table: Path) -> Iterator[Record]:
     for number, row in numbered:
         if len(row) <= max(file_at, label_at) or not (row[file_at] and row[label_at]):
             raise InputError(f"{table}, line {number}: a file and a label are needed")
-        label: str | int = row[label_at]
+        label = " ".join(row[label_at].split())
+        target: str | int = label
         if header[label_at] == "label_index":
-            if not row[label_at].isdecimal():
+            if not label.removesuffix(".0").isdecimal():
                 raise InputError(f"{table}, line {number}: label_index {label!r} is not a whole number")
-            label = int(label)
-        yield Record({"file": row[file_at]}, table.parent / row[file_at].replace("\\", "/"), target=label)
+            target = int(label.removesuffix(".0"))
+        yield Record({"file": row[file_at]}, table.parent / row[file_at].replace("\\", "/"), target=target)

@@ -160,7 +160,8 @@ class Resize(_Resampling):
 class Scale(_Resampling):
     """Resamples every axis by `factor`.
 
-    With `snap`, a side that divides by 2, 4, ... 32 still does so afterwards, as strided models need.
+    With `snap`, a side stays a multiple of what a model's stride may be: a power of two, up to 32 and up
+    to a quarter of the side.
     """
 
     def __init__(self, factor: float, *, snap: bool = False) -> None:
@@ -168,7 +169,7 @@ class Scale(_Resampling):
         self.snap, self.name = snap, f"scale({factor:g})"
 
     def alter(self, image: Tensor) -> Tensor:
-        sides = [(side, math.gcd(side, 32) if self.snap else 1) for side in image.shape[1:]]
+        sides = [(side, _likely_stride(side) if self.snap else 1) for side in image.shape[1:]]
         return resample(image, [max(1, round(side * self.factor / unit)) * unit for side, unit in sides])
 
 
@@ -340,6 +341,12 @@ def resample(tensor: Tensor, size: Sequence[int]) -> Tensor:
         return resample((~tensor).float(), size) == 0
     mode = "bilinear" if len(size) == 2 else "trilinear"
     return _in_floats(lambda floats: functional.interpolate(floats[None], tuple(size), mode=mode)[0], tensor)
+
+
+def _likely_stride(side: int) -> int:
+    return max(
+        (stride for stride in (2, 4, 8, 16, 32) if side % stride == 0 and 4 * stride <= side), default=1
+    )
 
 
 def _in_floats(function: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:

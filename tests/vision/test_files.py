@@ -127,6 +127,8 @@ def test_subfolders_are_classes(tmp_path):
     ("table", "target"),
     [
         ("file\tlabel_index\tlabel\na.png\t7\tcrane\n", 7),
+        ("file\tlabel_index\na.png\t7.0\n", 7),
+        ("file\tlabel\na.png\ttabby\xa0cat\n", "tabby cat"),
         ('\ufeffMy photos\r\n\r\nLabel\tFile\r\n"tabby, cat"\t a.png\r\n\t\r\n', "tabby, cat"),
         ('file\tlabel\tauthor\na.png\t007\t"Al\n', "007"),
     ],
@@ -141,6 +143,7 @@ def test_labels_tsv(tmp_path, table, target):
     ("table", "message"),
     [
         ("file,label\n", "header"),
+        ("file\tlabel\n", "no images"),
         ("file\tlabel\na.png\n", "line 2"),
         ("file\tlabel_index\na\tcat\n", "whole"),
     ],

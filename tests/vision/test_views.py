@@ -132,6 +132,11 @@ def test_multiscale_and_crops_suit_a_model_that_needs_even_sizes(unet):
     assert segmenter(unet, ["multiscale", "ten_crop"])(torch.rand(1, 1, 22, 30)).shape == (1, 3, 22, 30)
 
 
+@pytest.mark.parametrize(("side", "scaled"), [(32, [40, 24, 48]), (224, [288, 160, 320]), (33, [41, 25, 50])])
+def test_multiscale_changes_every_size(side, scaled):
+    assert [view.alter(torch.rand(1, side, 2)).shape[1] for view in view_sets.named("multiscale")] == scaled
+
+
 def test_tones():
     image = torch.tensor([[[0.0, 0.25, 0.75, 1.0]]])
     assert Brightness(2).alter(image).flatten().tolist() == [0, 0.5, 1.5, 2]
