@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from selecttta.errors import ViewError
 from selecttta.forward import weights_digest
+from selecttta.heads import Head
 from selecttta.views import FunctionView, Repair, View
 
 if TYPE_CHECKING:
@@ -67,6 +68,10 @@ class Adapter(ABC):
         if callable(candidate):
             return FunctionView(candidate)
         raise ViewError(f"{candidate!r} is not a view; give a name, a function or a selecttta.View")
+
+    def margin(self, head: Head, probabilities: Tensor) -> Tensor:
+        """What `gate` is compared with after the first pass: 0 at a tie, 1 at certainty."""
+        return head.margin(probabilities)
 
     def worth_more_views(self, unsettled: Tensor, probabilities: Tensor) -> bool:
         """Whether to go on, given the boolean `[*space]` map of answers that views may yet change."""

@@ -17,8 +17,7 @@ def round_size(planned: int) -> int:
 def unsettled(evidence: Evidence, mixed: Tensor, planned: int, views_weight: float) -> Tensor:
     """Boolean `[*space]`: where the views yet to run could plausibly overturn `mixed`."""
     ran = evidence.n_views
-    views = evidence.filled(evidence.probabilities, evidence.original)[1:]
-    squares = (views - views.mean(0)).square().sum(0).amax(0)
+    squares = evidence.scatter().amax(0)
     variance = (squares + _PRIOR_SPREAD**2) / ran
     # The standard error of a sample drawn from `planned` views; a margin moves twice as far.
     error = (variance * (1 / ran - 1 / planned)).sqrt() * 2 * views_weight

@@ -44,6 +44,12 @@ class _Case:
     def key(self) -> bytes:
         return self.outcome.adapter.key(self.outcome.item)
 
+    def note_key(self, key: bytes) -> bool:
+        """Whether a view with this key differs from the input and from its earlier views."""
+        is_new = key != self.key and key not in self.keys_run
+        self.keys_run.add(key)
+        return is_new
+
     def next_round(self) -> range:
         done, planned = self.outcome.n_views, len(self.plan)
         return range(done, min(done + adaptive.round_size(planned), planned) if self.adaptive else planned)
@@ -114,15 +120,21 @@ class Engine:
         plan = [*repaired, *(view for view in self.views if not view.random)]
         return _Case(outcome, plan[: self.settings.n_views], adaptive=False)
 
+    def passes_gate(self, outcome: Outcome, gate: float) -> bool:
+        """Whether an adaptive run gives the input views. Plain values and damaged inputs always get them."""
+        if outcome.head.is_values or outcome.damage:
+            return True
+        doubtful = self.adapter.margin(outcome.head, outcome.original) < gate
+        return self.adapter.worth_more_views(doubtful, outcome.original)
+
     def _wants_more(self, case: _Case) -> bool:
         outcome, planned = case.outcome, len(case.plan)
         if outcome.n_views == planned or not case.adaptive:
             return outcome.n_views < planned
-        if outcome.n_views:
-            views_weight = 1 - self.settings.alpha if self.aggregator is stta else 1.0
-            unsettled = adaptive.unsettled(outcome.evidence, outcome.probabilities, planned, views_weight)
-        else:
-            unsettled = outcome.head.margin(outcome.original) < self.settings.gate
+        if not outcome.n_views:
+            return self.passes_gate(outcome, self.settings.gate)
+        views_weight = 1 - self.settings.alpha if self.aggregator is stta else 1.0
+        unsettled = adaptive.unsettled(outcome.evidence, outcome.probabilities, planned, views_weight)
         return self.adapter.worth_more_views(unsettled, outcome.probabilities)
 
     def _run_round(self, cases: Sequence[_Case], known: dict[bytes, Reading]) -> None:
@@ -136,11 +148,9 @@ class Engine:
         for position, (case, index) in enumerate(steps):
             view, outcome, reading = case.plan[index], case.outcome, readings[position]
             raw, seen = view.restore(reading.raw, outcome.item)
-            outcome.add_view(view.name, copies[position], Reading(raw, reading.features), seen)
-            if keys is None or keys[position] != case.key:
-                case.keys_run.add(b"%d" % index if keys is None else keys[position])
+            is_new = keys is None or case.note_key(keys[position])
+            outcome.add_view(view.name, copies[position], Reading(raw, reading.features), seen, is_new)
         for case in cases:
-            case.outcome.passes = 1 + len(case.keys_run)
             case.outcome.probabilities = self.mix(case.outcome.evidence, case.outcome.damage)
 
     def _make(self, steps: Sequence[tuple[_Case, int]]) -> list[Any]:

@@ -12,6 +12,7 @@ import pluggy
 
 if TYPE_CHECKING:
     from selecttta.adapter import Adapter
+    from selecttta.evaluation.scorers import Scorer
     from selecttta.mixing import Aggregator
 
 hookspec = pluggy.HookspecMarker("selecttta")
@@ -41,6 +42,8 @@ class Task:
     """Further keywords of `wrap` for this task."""
     recognises: Callable[[Any, Mapping[str, Any]], bool] = lambda model, keywords: False
     """Whether a model given without `task=` is certainly of this task."""
+    worth_trying: Sequence[str] = ()
+    """The view sets that `tune` compares, each as names joined by "+"."""
 
 
 @dataclass
@@ -78,6 +81,8 @@ class Source:
     """The task's keywords of `wrap` that the commands offer as flags, with their argparse settings."""
     fallback: bool = False
     """Asked only after every other source."""
+    scorer: Callable[[], Scorer] | None = None
+    """Scores outputs against `Record.target`, where that is neither a label nor a mask."""
 
 
 @dataclass(frozen=True)

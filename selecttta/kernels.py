@@ -26,7 +26,7 @@ class _OneDnnLinear(TorchFunctionMode):
 @functools.cache
 def _mkl_is_slow() -> bool:
     """torch's default, MKL, leaves an AMD processor's widest instructions unused."""
-    processor = getattr(torch.cpu, "get_capabilities", dict)()
+    processor: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     is_amd = "AMD" in processor.get("cpu_name", "") or processor.get("sse4a", False)
     return bool(is_amd and processor.get("avx512_f") and hasattr(torch.ops.mkldnn, "_linear_pointwise"))
 

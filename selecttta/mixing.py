@@ -46,7 +46,31 @@ def vote(evidence: Evidence, settings: Settings) -> Tensor:
     return evidence.mean(ballots.lerp(probabilities, torch.finfo(probabilities.dtype).eps ** 0.5))
 
 
-AGGREGATORS: dict[str, Aggregator] = {"stta": stta, "mean": mean, "max": maximum, "vote": vote}
+def smote(evidence: Evidence, settings: Settings) -> Tensor:
+    """The mean, joined by one point per view on the line to that view's nearest neighbour."""
+    vectors = evidence.focused.flatten(1) if evidence.features is None else evidence.features
+    unit = torch.nn.functional.normalize(vectors.cpu().double())
+    nearest = (unit @ unit.T).fill_diagonal_(-torch.inf).argmax(1)[1:]
+    along = torch.from_numpy(np.random.default_rng(settings.seed).random(evidence.n_views))
+    weights = torch.cat([along.new_ones(1), 2 - along]).index_add_(0, nearest, along)
+    return evidence.mean(weights=weights)
+
+
+def weighted(evidence: Evidence, settings: Settings) -> Tensor:
+    """A weight for the original and for each view in turn, as Partial-LR learns them."""
+    rows = 1 + evidence.n_views
+    weights = torch.tensor((*settings.weights, *[0.0] * rows)[:rows], dtype=torch.float64)
+    return evidence.mean(weights=weights)
+
+
+AGGREGATORS: dict[str, Aggregator] = {
+    "stta": stta,
+    "mean": mean,
+    "max": maximum,
+    "vote": vote,
+    "smote": smote,
+    "weighted": weighted,
+}
 
 
 class FunctionAggregator:

@@ -23,6 +23,7 @@ class _Row(NamedTuple):
     probabilities: Tensor
     seen: Tensor | None
     features: Tensor | None
+    is_new: bool
 
 
 @dataclass(eq=False)
@@ -34,7 +35,6 @@ class Outcome:
     reading: Reading
     """The first pass."""
     damage: float = 0.0
-    passes: int = 1
     probabilities: Tensor = field(init=False)
     """The answer so far, `[classes, *space]`."""
 
@@ -42,10 +42,10 @@ class Outcome:
         raw, features = self.reading
         self.head = Head(self.adapter.outputs, len(raw))
         self.original = self.probabilities = self.head.probabilities(raw)
-        self._rows = [_Row("original", None, raw, self.original, None, features)]
+        self._rows = [_Row("original", None, raw, self.original, None, features, True)]
 
-    def add_view(self, name: str, item: Any, reading: Reading, seen: Tensor | None) -> None:
-        """Take in one view's registered reading."""
+    def add_view(self, name: str, item: Any, reading: Reading, seen: Tensor | None, is_new: bool) -> None:
+        """Take in one view's registered reading. It is new unless an earlier row has the same item."""
         raw, features = reading
         if raw.shape != self.original.shape:
             raise ModelError(
@@ -53,16 +53,24 @@ class Outcome:
                 f"registered to the original's {tuple(self.original.shape)}"
             )
         probabilities = self.head.probabilities(raw)
-        self._rows.append(_Row(name, self.adapter.describe(item), raw, probabilities, seen, features))
+        self._rows.append(_Row(name, self.adapter.describe(item), raw, probabilities, seen, features, is_new))
         vars(self).pop("evidence", None)
 
     @property
     def n_views(self) -> int:
         return len(self._rows) - 1
 
+    @property
+    def passes(self) -> int:
+        return self.passes_for(self.n_views)
+
+    def passes_for(self, n_views: int) -> int:
+        """How many distinct items the original and the first views make."""
+        return sum(row.is_new for row in self._rows[: n_views + 1])
+
     @cached_property
     def evidence(self) -> Evidence:
-        _, _, raw, probabilities, masks, vectors = zip(*self._rows, strict=True)
+        _, _, raw, probabilities, masks, vectors, _ = zip(*self._rows, strict=True)
         seen = None
         if any(mask is not None for mask in masks):
             everything = torch.ones_like(self.original[0], dtype=torch.bool)

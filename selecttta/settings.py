@@ -1,6 +1,7 @@
 """The options of a run, their checks, and the config file that stores them."""
 
 import json
+import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
@@ -29,6 +30,7 @@ class Settings:
     adaptive: bool = True
     gate: float = 0.9
     seed: int = 0
+    weights: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         views = tuple(self.views) if type(self.views) in (list, tuple) else (self.views,)
@@ -44,6 +46,14 @@ class Settings:
         self._check_number("seed", int, 0, 2**64)
         self._check_number("alpha", float, 0, 1)
         self._check_number("gate", float, 0, 1)
+        try:
+            object.__setattr__(self, "weights", tuple(map(float, self.weights)))
+        except (TypeError, ValueError):
+            raise OptionError(f"weights must be a list of numbers, not {self.weights!r}") from None
+        if not all(0 <= weight < math.inf for weight in self.weights):
+            raise OptionError(f"weights must be finite and not negative, not {self.weights!r}")
+        if self.aggregate == "weighted" and not self.weights:
+            raise OptionError('aggregate="weighted" needs weights: the original\'s, then one per view')
         for name in ("keep_label", "adaptive"):
             if getattr(self, name) not in (True, False):
                 raise OptionError(f"{name} must be True or False, not {getattr(self, name)!r}")

@@ -77,6 +77,7 @@ class Repair:
     """Views that the input itself calls for. They run however confident the model is."""
 
     name = "repair"
+    most_views = 8
 
     def propose(self, item: Any) -> Repairs:
         """Repaired copies of a damaged input, and none for a sound one."""

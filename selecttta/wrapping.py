@@ -1,8 +1,7 @@
 """`wrap`: finds a model's adapter, resolves the settings and builds the engine."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from selecttta import registry
@@ -46,10 +45,18 @@ def wrap(
     chosen = {name: keywords.pop(name) for name in SETTING_NAMES if name in keywords}
     Settings(**chosen)  # Refuse a wrong value before any slow work on the model.
     adapter = _adapt(model, keywords)
-    return adapter.wrapper(replace(build_engine(adapter, preset, **chosen), options=keywords))
+    return adapter.wrapper(build_engine(adapter, preset, keywords, **chosen))
 
 
-def build_engine(adapter: Adapter, preset: str | None = None, **chosen: Any) -> Engine:
+def with_settings(engine: Engine, preset: str | None = None, **changes: Any) -> Engine:
+    """The same model under other settings: those of `preset` if given, else its own, with `changes`."""
+    kept = {} if preset else {name: getattr(engine.settings, name) for name in SETTING_NAMES}
+    return build_engine(engine.adapter, preset, engine.options, **kept | changes)
+
+
+def build_engine(
+    adapter: Adapter, preset: str | None = None, options: Mapping[str, Any] | None = None, **chosen: Any
+) -> Engine:
     """The engine for an adapter, from a preset and the settings that override it."""
     presets = registry.presets(adapter.task)
     if (preset := preset or "default") not in presets:
@@ -65,6 +72,7 @@ def build_engine(adapter: Adapter, preset: str | None = None, **chosen: Any) -> 
         [view for view in views if isinstance(view, View)],
         [view for view in views if isinstance(view, Repair)],
         FunctionAggregator(aggregate) if callable(aggregate) else aggregators[aggregate],
+        options or {},
     )
 
 

@@ -55,7 +55,7 @@ def _find_header(
     top: list[str], usual: str, is_header: Callable[[Collection[str]], bool]
 ) -> tuple[int, str, list[str]]:
     """The number of lines above the header, its delimiter and its names."""
-    readings = []
+    readings: list[tuple[int, str, list[str]]] = []
     for skipped, line in enumerate(top):
         splits = [(each, next(csv.reader([line], delimiter=each), [])) for each in usual + _DELIMITERS]
         fitting = [split for split in splits if is_header(split[1])]

@@ -43,7 +43,7 @@ class WordEdit(View):
 
 
 def _pick(choices: Sequence[str], rng: Generator) -> str:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]
 
 
 class Punctuation(WordEdit):

@@ -64,5 +64,10 @@ class EstimatorAdapter(FunctionAdapter):
     def scores(self, items: list[Item]) -> Any:
         return self.model.predict_proba(items)
 
+    def fingerprint(self) -> str:
+        import joblib
+
+        return str(joblib.hash(self.model))
+
     def wrapper(self, engine: Engine) -> EstimatorWrapper:
         return EstimatorWrapper(engine)

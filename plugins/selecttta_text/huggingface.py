@@ -26,7 +26,25 @@ Encoding = Mapping[str, list[int]]
 # Padding on the right changes nothing for these. It does for others (convolutions, pooling, a summary
 # at the last position), so every other model gets batches of one length.
 PADDING_SAFE = frozenset(
-    ["albert", "bart", "bert", "camembert", "deberta", "deberta-v2", "distilbert", "electra", "gpt2", "llama", "mistral", "modernbert", "mpnet", "qwen2", "qwen3", "roberta", "xlm-roberta"]
+    [
+        "albert",
+        "bart",
+        "bert",
+        "camembert",
+        "deberta",
+        "deberta-v2",
+        "distilbert",
+        "electra",
+        "gpt2",
+        "llama",
+        "mistral",
+        "modernbert",
+        "mpnet",
+        "qwen2",
+        "qwen3",
+        "roberta",
+        "xlm-roberta",
+    ]
 )
 _TOKENS_PER_BATCH = {"cpu": 2048, "accelerator": 16384}
 _PADDING_PER_BATCH = {"cpu": 32, "accelerator": 4096}  # about what one more forward call costs
@@ -38,7 +56,7 @@ class TransformerAdapter(TextAdapter):
 
     def __init__(self, model: nn.Module, tokenizer: Any) -> None:
         self.model, self.tokenizer = model, tokenizer
-        self.config = getattr(model, "config", None)
+        self.config: Any = getattr(model, "config", None)
         self.tokenizer_arguments: dict[str, Any] = {}
         self.batch_size: int | None = None
         self.special_tokens = tuple(tokenizer.all_special_tokens)

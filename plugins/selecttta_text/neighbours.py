@@ -106,7 +106,9 @@ def _wordnet_synonyms(word: str) -> list[str]:
     from nltk.corpus import wordnet
 
     with _WORDNET_LOCK:
-        return [name.lower() for sense in wordnet.synsets(word) for name in sense.lemma_names() if name.isalpha()]
+        return [
+            name.lower() for sense in wordnet.synsets(word) for name in sense.lemma_names() if name.isalpha()
+        ]
 
 
 def named_synonyms(synonyms: Any) -> Neighbours:
@@ -136,4 +138,6 @@ def whole_words(tokenizer: Any) -> dict[str, int]:
     }
     words = starts if len(starts) > len(tokens) / 10 else tokens
     special = set(tokenizer.all_special_tokens)
-    return {word: at for word, at in words.items() if word.isalpha() and word.islower() and word not in special}
+    return {
+        word: at for word, at in words.items() if word.isalpha() and word.islower() and word not in special
+    }

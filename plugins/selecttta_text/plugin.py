@@ -32,7 +32,8 @@ def _is_text_model(model: Any, keywords: Mapping[str, Any]) -> bool:
 @hookimpl
 def selecttta_tasks() -> list[Task]:
     options = ("tokenizer", "synonyms", "words", "lexicon")
-    return [Task(TASK, Deferred("selecttta_text.adapting:adapt"), options, _is_text_model)]
+    worth_trying = ("repair", "repair+policy6", "repair+punctuation", "repair+swap_pair")
+    return [Task(TASK, Deferred("selecttta_text.adapting:adapt"), options, _is_text_model, worth_trying)]
 
 
 @hookimpl

@@ -43,7 +43,9 @@ def read_records(
     """The records of a file, checked whole before the first is returned. A pipe is read as it comes."""
     path = Path(source)
     if source != "-" and (path.is_dir() or not path.exists()):
-        raise InputError(f"{source} is a folder with no images" if path.is_dir() else f"no such file: {source}")
+        raise InputError(
+            f"{source} is a folder with no images" if path.is_dir() else f"no such file: {source}"
+        )
     if format is None and path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"cannot tell the format of {source}; pass --format {'|'.join(FORMATS)}")
     format = format or _SUFFIXES[path.suffix.lower()]

@@ -29,7 +29,7 @@ def _each(inputs: Any) -> Iterable[Any]:
         raise InputError("pass one column of the table; iterating a table gives its column names")
     if isinstance(inputs, Dataset) and not isinstance(inputs, IterableDataset):
         return (inputs[index] for index in range(len(inputs)))  # type: ignore[arg-type]
-    return list(inputs) if isinstance(inputs, tuple) else inputs  # type: ignore[no-any-return]
+    return list(inputs) if isinstance(inputs, tuple) else inputs
 
 
 class TextWrapper(Wrapper):

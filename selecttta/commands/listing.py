@@ -7,7 +7,9 @@ def plugins() -> str:
     """A readable list of the plugins, their tasks, views, presets, aggregators and commands."""
     manager, failures = registry.load()
     lines = ["plugins"]
-    lines += [f"  {name}: {plugin.__name__}" for name, plugin in manager.list_name_plugin() if plugin]
+    lines += [
+        f"  {name}: {manager.get_canonical_name(plugin)}" for name, plugin in manager.list_name_plugin()
+    ]
     lines += [f"  {name}: FAILED to load, {why}" for name, why in failures.items()]
     for task in registry.tasks():
         lines.append(f"task {task}")

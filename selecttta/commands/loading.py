@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from selecttta import registry
-from selecttta.errors import InputError, ModelError, SelectTTAError, first_line
+from selecttta.errors import InputError, ModelError, OptionError, SelectTTAError, first_line
 from selecttta.hooks import Source
 from selecttta.settings import SETTING_NAMES, Settings
 
@@ -65,14 +65,26 @@ def _moved(loaded: Any, device: str) -> Any:
 
 
 def load_engine(
-    model: Any, source: Source, *, device: str | None = None, **options: Any
+    model: Any, source: Source | None, *, device: str | None = None, **options: Any
 ) -> "tuple[Engine, Callable[[Any], str | None]]":
-    """The engine for an unattended run, and a function that says what to note about an input."""
-    Settings(**{name: options[name] for name in SETTING_NAMES if options.get(name) is not None})
-    from selecttta.wrapping import wrap
+    """The engine for an unattended run, and a function that says what to note about an input.
 
-    engine: Engine = wrap(load_model(model, source, device), **{"task": source.task, **options}).engine
-    if source.prepare is None:
+    A model that is wrapped already keeps its settings, except for those in `options`.
+    """
+    settings = {name: options[name] for name in SETTING_NAMES if options.get(name) is not None}
+    Settings(**settings)  # Refuse a wrong value before the slow imports.
+    from selecttta.wrapping import with_settings, wrap
+
+    if hasattr(model, "engine"):
+        for name in options.keys() - {"task", "preset", *SETTING_NAMES}:
+            raise OptionError(f"the model is wrapped already; give {name} to wrap instead")
+        engine = with_settings(model.engine, options.get("preset"), **settings)
+    elif source is None:
+        engine = wrap(model, **options).engine
+    else:
+        engine = wrap(load_model(model, source, device), **{"task": source.task, **options}).engine
+    source = source or next((each for each in registry.sources() if each.task == engine.adapter.task), None)
+    if source is None or source.prepare is None:
         return engine, lambda item: None
     adapter, note_for = source.prepare(engine.adapter)
     return replace(engine, adapter=adapter), note_for

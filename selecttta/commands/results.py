@@ -24,8 +24,7 @@ _FORMATS = (".jsonl", ".csv")
 def check_output(out: str | os.PathLike[str], source: str) -> None:
     if Path(out).suffix.lower() not in _FORMATS:
         raise unknown("output format", Path(out).suffix, _FORMATS)
-    if check_writable(out) == Path(source).resolve():
-        raise InputError(f"the output {out} is the input file; choose another name")
+    check_writable(out, inputs=[source])
 
 
 def json_line(record: Mapping[str, Any]) -> str:

@@ -1,0 +1,1 @@
+"""Views that undo damage to a text, and leave sound text alone."""

@@ -1,0 +1,169 @@
+"""What is known of a language's words: which are valid, how common, and what a typo may have been."""
+
+import functools
+import itertools
+import math
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import wordfreq
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from selecttta.errors import OptionError
+
+RAREST = 1e-8
+_SURELY_A_WORD = 1e-5  # wordfreq lists misspellings too, and none of them is this common
+_WORTH_SUGGESTING = 4e-7
+_WIDELY_MET = ("en", "de", "es", "fr", "it", "nl", "pt")
+_LESS_MET = "ca cs da fi fil hu id is lt lv ms nb pl ro sh sk sl sv tr vi"
+_PAIRS_IN_CORPUS = 5e12  # about the size of the corpus behind symspellpy's word pairs
+
+
+class Lexicon:
+    """Frequencies are shares of running text. The larger tables load when a text first needs them."""
+
+    def __init__(self, frequency: Mapping[str, float], valid: Iterable[str], language: str = "") -> None:
+        self.frequency, self.language, self.is_english = frequency, language, language == "en"
+        self.valid = frozenset(valid)
+        self.never_repaired = self.valid | _informal_words() if self.is_english else self.valid
+        self.near = functools.lru_cache(maxsize=50_000)(self._near)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A language's tables are in the install, so its name is all that needs to travel.
+        return (_language, (self.language,)) if self.language else (Lexicon, (self.frequency, self.valid))
+
+    def share(self, word: str) -> float:
+        return self.frequency.get(word) or RAREST * (word in self.valid)
+
+    @functools.cached_property
+    def _targets_by_length(self) -> dict[int, list[str]]:
+        common = (word for word, share in self.frequency.items() if share >= _WORTH_SUGGESTING)
+        by_length = defaultdict(list)
+        for word in self.valid.union(word for word in common if len(word) > 3 and word.isalpha()):
+            by_length[len(word)].append(word)
+        return dict(by_length)
+
+    def _near(self, word: str, edits: int) -> tuple[tuple[str, int], ...]:
+        """Words within so many edits, with their distances.
+
+        A scan takes about a millisecond. SymSpell's index is faster, but takes seconds to build.
+        """
+        lengths = range(len(word) - edits, len(word) + edits + 1)
+        found = (
+            process.extract(word, targets, scorer=OSA.distance, score_cutoff=edits, limit=None)
+            for targets in (self._targets_by_length.get(length, []) for length in lengths)
+        )
+        near = ((other, int(distance)) for other, distance, _ in itertools.chain(*found) if distance)
+        return tuple(sorted(near, key=lambda each: (-self.share(each[0]) * 0.01 ** each[1], each[0]))[:16])
+
+    def affinity(self, first: str, second: str) -> float:
+        """How many times more often than by chance `second` follows `first`."""
+        if not self.is_english or first not in self.valid or second not in self.valid:
+            return 1.0
+        pairs, fewest = _english_pairs()
+        by_chance = _PAIRS_IN_CORPUS * self.share(first) * self.share(second)
+        # A pair that is not listed is rarer than the rarest one that is.
+        return pairs.get(f"{first} {second}", min(0.5 * fewest, 0.6 * by_chance)) / by_chance
+
+    @functools.cached_property
+    def _letter_counts(self) -> tuple[Counter[tuple[str, ...]], Counter[tuple[str, ...]]]:
+        step = max(1, len(self.frequency) // 50_000)
+        letters = "  ".join(["", *itertools.islice(self.frequency, 0, None, step), ""])
+        triples = Counter[tuple[str, ...]](zip(letters, letters[1:], letters[2:], strict=False))
+        pairs = Counter[tuple[str, ...]]()
+        for triple, count in triples.items():
+            pairs[triple[:2]] += count
+        return triples, pairs
+
+    def plausibility(self, word: str) -> float:
+        """The chance that a new name or term is spelled so, by its triples of letters."""
+        triples, pairs = self._letter_counts
+        letters = f"  {word} "
+        steps = zip(letters, letters[1:], letters[2:], strict=False)
+        return math.prod((triples[step] + 0.1) / (pairs[step[:2]] + 3) for step in steps)
+
+    @functools.cached_property
+    def other_languages(self) -> list[dict[str, float]]:
+        """The common words of each other language that is written in Latin letters."""
+        languages = [_common_words(code, 1e-6) for code in _WIDELY_MET]
+        languages += [_common_words(code, 2e-5) for code in _LESS_MET.split()]
+        return [
+            words
+            for words in languages
+            if sum(self.share(word) > share / 5 for word, share in itertools.islice(words.items(), 50)) < 35
+        ]
+
+
+def load_lexicon(source: Any) -> Lexicon:
+    """The lexicon for a language code, a file of words, or a mapping of words to counts."""
+    if isinstance(source, str) and source in wordfreq.available_languages():
+        return _language(source)
+    if isinstance(source, str | os.PathLike):
+        source = _read_counts(Path(source))
+    if not isinstance(source, Iterable):
+        raise OptionError(f"lexicon must be a language code, a file or a mapping, not {source!r}")
+    counts = Counter[str]()
+    for word, count in Counter(source).items():
+        counts[word.lower()] += max(count, 1)
+    if not counts:
+        raise OptionError("the lexicon holds no words")
+    total = counts.total()
+    return Lexicon({word: count / total for word, count in counts.most_common()}, counts)
+
+
+@functools.cache
+def _language(code: str) -> Lexicon:
+    frequency = wordfreq.get_frequency_dict(code)
+    if code != "en":
+        return Lexicon(frequency, (word for word, share in frequency.items() if share >= 5e-7), code)
+    # symspellpy's dictionary is free of misspellings, but lacks American spellings and newer words.
+    dictionary = _symspell_table("frequency_dictionary_en_82_765.txt")
+    common = (word for word, share in frequency.items() if share >= _SURELY_A_WORD and len(word) > 2)
+    return Lexicon(frequency, [*dictionary, *common], code)
+
+
+def _symspell_table(name: str) -> dict[str, int]:
+    lines = resources.files("symspellpy").joinpath(name).read_text(encoding="utf-8-sig").splitlines()
+    return {entry: int(count) for entry, _, count in (line.rpartition(" ") for line in lines)}
+
+
+@functools.cache
+def _english_pairs() -> tuple[dict[str, int], int]:
+    pairs = _symspell_table("frequency_bigramdictionary_en_243_342.txt")
+    return pairs, min(pairs.values())
+
+
+def _informal_words() -> frozenset[str]:
+    lines = resources.files(__package__).joinpath("informal.txt").read_text(encoding="utf-8").splitlines()
+    return frozenset(word for line in lines if not line.startswith("#") for word in line.split())
+
+
+@functools.cache
+def _common_words(code: str, least: float) -> dict[str, float]:
+    # Read past wordfreq's cache, which would keep the whole list of each language.
+    bands = wordfreq.read_cBpack(wordfreq.available_languages("small")[code])
+    shares = (wordfreq.cB_to_freq(-index) for index in itertools.count())
+    return {
+        word: share for band, share in zip(bands, shares, strict=False) if share >= least for word in band
+    }
+
+
+def _read_counts(path: Path) -> dict[str, int]:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        codes = ", ".join(sorted(wordfreq.available_languages()))
+        raise OptionError(f"the lexicon is neither a UTF-8 file ({error}) nor one of {codes}") from None
+    counts = Counter[str]()
+    for number, line in enumerate(lines, 1):
+        word, *rest = line.replace(",", " ").replace(";", " ").split() or [""]
+        if len(rest) > 1 or not "".join(rest or "1").isdecimal():
+            raise OptionError(f"line {number} of {path} is not a word with an optional count: {line[:40]!r}")
+        if word:
+            counts[word] += int(rest[0]) if rest else 1
+    return counts

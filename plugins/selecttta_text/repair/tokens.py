@@ -1,0 +1,63 @@
+"""Picks out the words of a text whose spelling may be questioned at all."""
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+_CHUNK = re.compile(r"```.*?```|`[^`\n]+`|\S+", re.DOTALL)
+_WORD = re.compile(r"(?<!\w['’])\b[^\W_]++(?:[@$!|+#%^][^\W_]++)*+(?!['’]t\b)")
+_SPACED_OUT = re.compile(r"(?<![\w'’])[A-Za-z]([ .\-*_])[A-Za-z](?:\1[A-Za-z]){1,30}(?![\w'’])")
+_CODE = re.compile(r"\w_|_\w|[=\\{}`]|\w[(\[][\w)\]'\"]|::|->|&&|\|\||\);|^--?[a-z]{1,20}$|^\$\w|^[/~.]+\w+/")
+_NOT_PROSE = re.compile(r"^\W*[@#]\w|\w[./:]\w|[/<>\[\]*]")
+_CAMEL_CASE = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]")
+_CODE_SHARE = 0.12
+LONGEST_WORD = 40
+
+
+class Token(NamedTuple):
+    start: int
+    end: int
+    text: str
+    opens_sentence: bool = False
+
+    @property
+    def word(self) -> str:
+        return self.text.lower()
+
+
+def prose_tokens(text: str, special_tokens: Collection[str]) -> list[Token]:
+    """The words outside URLs, handles, hashtags, paths and code. A text full of code has none."""
+    tokens, chunks, code, opens = [], 0, 0, True
+    for chunk in _CHUNK.finditer(text):
+        is_code = bool(_CODE.search(chunk[0])) if not chunk[0].isalpha() else False
+        chunks, code = chunks + 1, code + is_code
+        if not is_code and chunk[0] not in special_tokens and not _NOT_PROSE.search(chunk[0]):
+            for match in _WORD.finditer(text, *chunk.span()):
+                if len(match[0]) <= LONGEST_WORD and not match[0].isdigit():
+                    tokens.append(Token(*match.span(), match[0], opens))
+                opens = False
+        opens = chunk[0][-1] in ".!?" or (opens and not chunk[0][-1].isalnum())
+    return [] if code >= max(2, _CODE_SHARE * chunks) else tokens
+
+
+def spaced_out(text: str) -> list[Token]:
+    """Runs such as "b a d" or "g.r.e.a.t", as the words that they may spell."""
+    return [Token(*match.span(), match[0][::2]) for match in _SPACED_OUT.finditer(text)]
+
+
+def looks_like_name(token: Token, following: Token | None, is_shouted: bool) -> bool:
+    """Whether its capitals mark the token as a name, an acronym, an identifier or a product."""
+    text = token.text
+    if text.islower() or not any(map(str.isupper, text)):
+        return False
+    if is_shouted:
+        return len(text) < 5 or not text.isalpha()
+    if not text[1:].islower() and len(text) > 1:
+        return True
+    if (
+        re.search(r"[a-z][^a-z]+[a-z]", text[1:] if text[1:2].isalpha() else "x" + text[1:])
+        and text.isascii()
+    ):
+        return False  # No name has a digit in its middle.
+    follows_on = following is not None and following.start == token.end + 1 and following.text[0].isupper()
+    return not token.opens_sentence or follows_on

@@ -1,0 +1,88 @@
+"""Keeps a model's readings on disk, so that each distinct view runs once across runs."""
+
+import copy
+import hashlib
+import os
+import sqlite3
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from typing import Any
+
+import torch
+from safetensors.torch import load, save
+
+from selecttta.adapter import Adapter, Reading
+from selecttta.engine import Engine
+from selecttta.errors import InputError
+
+CACHE_VERSION = 1
+_ITEMS_PER_COMMIT = 2048
+
+Run = Callable[[Sequence[Any]], Sequence[Reading]]
+
+
+@contextmanager
+def cached(engine: Engine, path: str | os.PathLike[str] | None, probe: Any) -> Iterator[Engine]:
+    """The engine, reading through the cache file at `path`, or a temporary one.
+
+    An entry's key is the model's fingerprint and the item's content, which is all that data, view
+    and seed can change. `probe` is any item: it is run afresh, to notice a model whose code changed.
+    """
+    try:
+        with closing(sqlite3.connect(path or "", timeout=600)) as database:
+            store = _Store(database, engine.adapter, probe)
+            adapter: Any = copy.copy(engine.adapter)
+            adapter.run, adapter.run_views = map(store.around, (engine.adapter.run, engine.adapter.run_views))
+            yield replace(engine, adapter=adapter)
+    except sqlite3.DatabaseError as error:
+        raise InputError(f"cannot use the cache {path}: {error}") from None
+
+
+class _Store:
+    def __init__(self, database: sqlite3.Connection, adapter: Adapter, probe: Any) -> None:
+        self.database, self.adapter = database, adapter
+        # A model with no fingerprint gets a name that no later run will ask for.
+        self.model = f"{CACHE_VERSION}:{adapter.fingerprint() or uuid.uuid4()}"
+        database.execute("PRAGMA synchronous = NORMAL")
+        database.execute("CREATE TABLE IF NOT EXISTS readings (key BLOB PRIMARY KEY, model TEXT, value BLOB)")
+        [fresh] = adapter.run([probe])
+        self.device = fresh.raw.device
+        stored = self._get(self._key(probe))
+        if stored is not None and not _alike(stored.raw, fresh.raw):
+            with database:
+                database.execute("DELETE FROM readings WHERE model = ?", (self.model,))
+
+    def around(self, run: Run) -> Run:
+        def through_cache(items: Sequence[Any]) -> list[Reading]:
+            keys = [self._key(item) for item in items]
+            found = {key: reading for key in keys if (reading := self._get(key)) is not None}
+            missing = [(key, item) for key, item in zip(keys, items, strict=True) if key not in found]
+            for start in range(0, len(missing), _ITEMS_PER_COMMIT):
+                new_keys, new_items = zip(*missing[start : start + _ITEMS_PER_COMMIT], strict=True)
+                new = dict(zip(new_keys, run(new_items), strict=True))
+                rows = [(key, self.model, _serialised(reading)) for key, reading in new.items()]
+                with self.database:
+                    self.database.executemany("INSERT OR REPLACE INTO readings VALUES (?, ?, ?)", rows)
+                found |= new
+            return [found[key] for key in keys]
+
+        return through_cache
+
+    def _key(self, item: Any) -> bytes:
+        return hashlib.sha256(self.model.encode() + self.adapter.key(item)).digest()
+
+    def _get(self, key: bytes) -> Reading | None:
+        row = self.database.execute("SELECT value FROM readings WHERE key = ?", (key,)).fetchone()
+        return row and Reading(**{name: part.to(self.device) for name, part in load(row[0]).items()})
+
+
+def _serialised(reading: Reading) -> bytes:
+    parts = zip(Reading._fields, reading, strict=True)
+    return save({name: part.cpu().contiguous() for name, part in parts if part is not None})
+
+
+def _alike(one: torch.Tensor, other: torch.Tensor) -> bool:
+    slack = 1e-4 if other.dtype.itemsize >= 4 else 0.1  # batches round differently
+    return one.shape == other.shape and torch.allclose(one.float(), other.float(), atol=slack, rtol=slack)

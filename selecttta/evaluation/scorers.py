@@ -1,0 +1,253 @@
+"""Scores answers against the truth. A tally is one example's few numbers; metrics pool the tallies."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.metrics import accuracy_score, f1_score, log_loss
+from torch import Tensor
+
+from selecttta.errors import InputError, OptionError
+from selecttta.evidence import Evidence
+from selecttta.roles import Floats
+
+IGNORED = 255
+"""In a mask, a pixel that has no true class."""
+_BINS = 10
+
+
+class Scorer(ABC):
+    headline: str
+    """The metric that methods are compared on. It is the mean of `values`."""
+    higher_is_better = True
+    is_share = True
+    """Whether the headline runs from 0 to 1, and so is shown in percentage points."""
+
+    def encode(self, targets: Sequence[Any]) -> list[Any]:
+        """The targets as `tally` takes them."""
+        return list(targets)
+
+    @abstractmethod
+    def tally(self, answers: Tensor, target: Any) -> Floats:
+        """`[answers, numbers]` for several answers `[answers, classes, *space]` to one example."""
+
+    @abstractmethod
+    def values(self, tallies: Floats) -> Floats:
+        """The headline figure of each tally."""
+
+    def metrics(self, tallies: Floats, one_pass: Floats) -> dict[str, float]:
+        """Further figures over `[examples, numbers]`."""
+        return {}
+
+    def describe(self, tally: Floats) -> str:
+        return f"{self.headline} {self.values(tally):.4f}"
+
+    def truth(self, target: Any) -> str:
+        return ""
+
+    def reliability(self, tallies: Floats) -> list[tuple[float, float, int]]:
+        """Per bin of confidence: its mean, the accuracy and the count."""
+        return []
+
+    def of_truth(self, evidence: Evidence, target: Any) -> Floats | None:
+        """`[rows, samples]`: each row's probability for the truth, where that has a meaning."""
+        return None
+
+    def narrowed(self, evidence: Evidence, target: Any) -> tuple[Evidence, Any, Floats | float]:
+        """The part of an example on which blends of its rows can differ, and the tally of the rest."""
+        return evidence, target, 0.0
+
+
+def _two_sided(probabilities: Tensor) -> Tensor:
+    """A lone sigmoid output as two classes."""
+    return torch.cat([1 - probabilities, probabilities], 1) if probabilities.shape[1] == 1 else probabilities
+
+
+def match_labels(found: Iterable[Any], names: Sequence[str]) -> dict[str, int]:
+    """The model's index for each label of the data: by name in any letter case, or by index."""
+    labels = sorted({str(label) for label in found})
+    plain = {label: re.sub(r"^(\d+)\.0$", r"\1", label.strip().casefold()) for label in labels}
+    by_name = {name.strip().casefold(): index for index, name in reversed(list(enumerate(names)))}
+    for table in (by_name, {str(index): index for index in range(len(names))}):
+        if all(label in table for label in plain.values()):
+            return {label: table[plain[label]] for label in labels}
+
+    def listed(each: Sequence[str]) -> str:
+        return ", ".join(map(repr, each[:20])) + (f" and {len(each) - 20} more" if len(each) > 20 else "")
+
+    strangers_first = sorted(labels, key=lambda label: plain[label] in by_name)
+    raise InputError(
+        f"the data's labels ({listed(strangers_first)}) do not match the model's ({listed(names)}) "
+        "by name or by index"
+    )
+
+
+class Classes(Scorer):
+    """A tally is the answer, the truth, the truth's probability, the top score and the watched score."""
+
+    headline = "accuracy"
+
+    def __init__(self, names: Sequence[str], threshold: float | None, watched: str | None) -> None:
+        self.names = [f"not {names[0]}", names[0]] if len(names) == 1 else names
+        self.threshold = threshold
+        self.watched = None if watched is None else match_labels([watched], self.names)[str(watched)]
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise OptionError(f"threshold must be from 0 to 1, not {threshold!r}")
+
+    def encode(self, targets: Sequence[Any]) -> list[int]:
+        index_of = match_labels(targets, self.names)
+        return [index_of[str(target)] for target in targets]
+
+    def tally(self, answers: Tensor, target: int) -> Floats:
+        scores = _two_sided(answers).cpu().double().numpy()
+        top = scores.max(1)
+        watched = top if self.watched is None else scores[:, self.watched]
+        return np.stack([scores.argmax(1), np.full_like(top, target), scores[:, target], top, watched], 1)
+
+    def values(self, tallies: Floats) -> Floats:
+        return np.asarray(tallies[..., 0] == tallies[..., 1], dtype=float)
+
+    def metrics(self, tallies: Floats, one_pass: Floats) -> dict[str, float]:
+        answer, truth, of_truth, _, watched = tallies.T
+        bins = self.reliability(tallies)
+        metrics = {
+            "accuracy": accuracy_score(truth, answer),
+            "macro_f1": f1_score(truth, answer, average="macro", zero_division=0),
+            "log_loss": log_loss(np.ones(len(truth)), of_truth.clip(0, 1), labels=[0, 1]),
+            "calibration_error": sum(count * abs(said - right) for said, right, count in bins) / len(truth),
+        }
+        if self.threshold is not None:
+            was_over, is_over = one_pass[:, 4] >= self.threshold, watched >= self.threshold
+            metrics["crossed_up"], metrics["crossed_down"] = (
+                sum(is_over & ~was_over),
+                sum(was_over & ~is_over),
+            )
+        return {name: float(value) for name, value in metrics.items()}
+
+    def reliability(self, tallies: Floats) -> list[tuple[float, float, int]]:
+        top, right = tallies[:, 3], self.values(tallies)
+        place = np.minimum(top * _BINS, _BINS - 1).astype(int)
+        members = (place == each for each in np.unique(place))
+        return [(float(top[each].mean()), float(right[each].mean()), int(each.sum())) for each in members]
+
+    def describe(self, tally: Floats) -> str:
+        return f"{self.names[int(tally[0])]} {tally[3]:.3f}"
+
+    def truth(self, target: int) -> str:
+        return self.names[target]
+
+    def of_truth(self, evidence: Evidence, target: int) -> Floats:
+        return _two_sided(evidence.probabilities)[:, [target]].cpu().double().numpy()
+
+
+class LabelSets(Scorer):
+    """Independent labels; an answer is right if all are. A tally is the probabilities, then the truth."""
+
+    headline = "accuracy"
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+
+    def encode(self, targets: Sequence[Any]) -> list[Floats]:
+        sets = [re.findall("[^,;|]+", each) if isinstance(each, str) else np.ravel(each) for each in targets]
+        if all(len(each) == len(self.names) and set(map(str, each)) <= {"0", "1"} for each in sets):
+            return [np.asarray(each).astype(float) for each in sets]
+        index_of = match_labels((label for each in sets for label in each), self.names)
+        places = np.arange(len(self.names))
+        return [np.isin(places, [index_of[str(label)] for label in each]).astype(float) for each in sets]
+
+    def tally(self, answers: Tensor, target: Floats) -> Floats:
+        return np.hstack([answers.cpu().double().numpy(), np.tile(target, (len(answers), 1))])
+
+    def values(self, tallies: Floats) -> Floats:
+        scores, truth = np.split(tallies, 2, axis=-1)
+        return np.asarray(((scores > 0.5) == truth).all(-1), dtype=float)
+
+    def metrics(self, tallies: Floats, one_pass: Floats) -> dict[str, float]:
+        scores, truth = np.split(tallies, 2, axis=-1)
+        return {
+            "macro_f1": float(f1_score(truth, scores > 0.5, average="macro", zero_division=0)),
+            "log_loss": float(log_loss(truth.ravel(), scores.ravel().clip(0, 1), labels=[0, 1])),
+        }
+
+    def describe(self, tally: Floats) -> str:
+        return self.truth(tally[: len(self.names)])
+
+    def truth(self, target: Floats) -> str:
+        return ", ".join(name for name, score in zip(self.names, target, strict=True) if score > 0.5)
+
+
+class Values(Scorer):
+    """Regression. A tally is the mean absolute error."""
+
+    headline, higher_is_better, is_share = "mae", False, False
+
+    def encode(self, targets: Sequence[Any]) -> list[Tensor]:
+        try:
+            return [torch.from_numpy(np.array(target, dtype=float)) for target in targets]
+        except ValueError as error:
+            raise InputError(f"this model returns values, so the labels must be numbers: {error}") from None
+
+    def tally(self, answers: Tensor, target: Tensor) -> Floats:
+        return (answers.cpu().double() - target).abs().flatten(1).mean(1, keepdim=True).numpy()
+
+    def values(self, tallies: Floats) -> Floats:
+        return tallies[..., 0]
+
+
+class Masks(Scorer):
+    """A tally is each class's count of hits, then of claimed pixels, then of true ones."""
+
+    headline = "dice"
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = ["background", "foreground"] if len(names) == 1 else names
+
+    def encode(self, targets: Sequence[Any]) -> list[Tensor]:
+        masks = [torch.as_tensor(target).to(torch.int16) for target in targets]
+        found = {value for mask in masks for value in mask.unique().tolist()}
+        match_labels(found - {IGNORED}, [str(index) for index in range(len(self.names))])
+        return masks
+
+    def tally(self, answers: Tensor, target: Tensor) -> Floats:
+        if answers.shape[2:] != target.shape:
+            raise InputError(f"a mask is {tuple(target.shape)} and its image {tuple(answers.shape[2:])}")
+        claimed, truth = _two_sided(answers).max(1).indices.flatten(1), target.flatten().to(answers.device)
+        counted, counts = truth != IGNORED, []
+        for index in range(len(self.names)):
+            claims, is_true = (claimed == index) & counted, truth == index
+            counts.append([(claims & is_true).sum(1), claims.sum(1), is_true.sum().expand(len(answers))])
+        table = torch.stack([each[kind] for kind in range(3) for each in counts], 1)
+        return table.cpu().double().numpy()
+
+    def values(self, tallies: Floats) -> Floats:
+        """An image's mean Dice over the classes that are in it or claimed."""
+        hits, claimed, true = np.split(tallies, 3, axis=-1)
+        present = np.maximum((claimed + true > 0).sum(-1), 1)
+        return np.asarray((2 * hits / np.maximum(claimed + true, 1)).sum(-1) / present)
+
+    def metrics(self, tallies: Floats, one_pass: Floats) -> dict[str, float]:
+        metrics = {}
+        for name, hits, claimed, true in zip(self.names, *np.split(tallies.sum(0), 3), strict=True):
+            if claimed + true:
+                metrics[f"dice_{name}"] = float(2 * hits / (claimed + true))
+                metrics[f"iou_{name}"] = float(hits / (claimed + true - hits))
+        return metrics
+
+    def of_truth(self, evidence: Evidence, target: Tensor) -> Floats:
+        truth = target.to(evidence.original.device).long()[None, None]
+        focus, at = _two_sided(evidence.focused), evidence.at_focus(truth)[0, 0]
+        counted = (at != IGNORED).nonzero()[:, 0]
+        return focus[:, at[counted], counted].cpu().double().numpy()
+
+    def narrowed(self, evidence: Evidence, target: Tensor) -> tuple[Evidence, Tensor, Floats]:
+        # Where every row picks one class, so does every blend of them.
+        probabilities = evidence.filled(evidence.probabilities, evidence.original)
+        picks = _two_sided(probabilities).max(1).indices
+        disputed, target = (picks != picks[0]).any(0), target.to(picks.device)
+        seen = None if evidence.seen is None else evidence.seen[:, :, disputed]
+        rest = self.tally(evidence.original[None, :, ~disputed], target[~disputed])
+        return Evidence(evidence.head, (), probabilities[:, :, disputed], seen), target[disputed], rest
