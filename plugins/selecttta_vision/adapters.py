@@ -7,6 +7,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from numbers import Integral, Real
 from types import SimpleNamespace
 from typing import Any, Self
@@ -21,10 +22,11 @@ from selecttta.engine import Engine
 from selecttta.errors import InputError, ModelError, OptionError
 from selecttta.forward import frozen, run_packed
 from selecttta.heads import Head
+from selecttta.kernels import fast_linear_layers
 from selecttta.views import View
 from selecttta_vision.containers import Packaging, main_output
 from selecttta_vision.images import Picture
-from selecttta_vision.layers import FeatureTap, input_channels, is_convolutional
+from selecttta_vision.layers import FeatureTap, input_channels, is_convolutional, is_transformer
 from selecttta_vision.registration import Registered, check_covers, checked_pairs, checked_view
 from selecttta_vision.tiling import Tiling
 from selecttta_vision.view_sets import may_coincide
@@ -34,6 +36,7 @@ MAX_PASS_PIXELS = 2**26
 # A CPU is fastest while a batch's activations fit its cache; an accelerator wants to be filled.
 _CPU_BATCH_PIXELS = 2**17
 _ACCELERATOR_BATCH_PIXELS = 2**22
+_AWKWARD_TYPES = (torch.bool, torch.uint16, torch.uint32)  # torch cannot flip or interpolate these
 
 
 class PackagedReading(Reading):
@@ -73,7 +76,9 @@ class ImageAdapter(Adapter):
         self.channels = channels or (input_channels(model) if isinstance(model, nn.Module) else None)
         self.tap = FeatureTap.find(model, features, dense=self.dense)
         # An object of its own, so that the adapter's copies share what one of them learns.
-        self._takes = SimpleNamespace(channels_last=is_convolutional(model))
+        self._takes = SimpleNamespace(
+            channels_last=is_convolutional(model), fast_linear=is_transformer(model)
+        )
 
     def calling(self, call: Callable[[Tensor], Any]) -> Self:
         """A copy that reaches the model through `call`."""
@@ -101,7 +106,10 @@ class ImageAdapter(Adapter):
 
     def place(self, pixels: Any) -> Tensor:
         """An array as a tensor on the model's device, and in its precision if it holds floats."""
-        tensor = pixels.detach() if isinstance(pixels, Tensor) else torch.from_numpy(np.array(pixels))
+        if not isinstance(pixels, Tensor):
+            array = np.asarray(pixels)
+            pixels = torch.from_numpy(array.astype(array.dtype.newbyteorder("=")))
+        tensor: Tensor = pixels.float() if pixels.dtype in _AWKWARD_TYPES else pixels.detach()
         weight = next(self.model.parameters(), None) if isinstance(self.model, nn.Module) else None
         if weight is None:
             return tensor
@@ -126,14 +134,15 @@ class ImageAdapter(Adapter):
         return self._run(items, torch.contiguous_format)
 
     def run_views(self, items: Sequence[Tensor]) -> list[Reading]:
-        """On a CPU, convolutions are up to twice as fast with the channels last in memory."""
-        if self._takes.channels_last and all(item.is_cpu and item.ndim == 3 for item in items):
-            try:
-                return self._run(items, torch.channels_last)
-            except RuntimeError:
-                # `Tensor.view` refuses that layout. Any other error comes again below.
-                self._takes.channels_last = False
-        return self.run(items)
+        """On a CPU, by faster routes that round differently from the plain model."""
+        with fast_linear_layers(items[0].device) if self._takes.fast_linear else nullcontext():
+            if self._takes.channels_last and all(item.is_cpu and item.ndim == 3 for item in items):
+                try:
+                    return self._run(items, torch.channels_last)
+                except RuntimeError:
+                    # `Tensor.view` refuses that layout. Any other error comes again below.
+                    self._takes.channels_last = False
+            return self.run(items)
 
     def _run(self, items: Sequence[Tensor], layout: torch.memory_format) -> list[Reading]:
         alike: dict[object, list[int]] = defaultdict(list)
@@ -212,6 +221,13 @@ class ClassifierAdapter(ImageAdapter):
     task = "image-classification"
     dense = False
     window = 64
+
+    def margin(self, head: Head, probabilities: Tensor) -> Tensor:
+        """The leader's lead as a share of the first two. Among many classes, 0.3 against 0.03 is safe."""
+        if not head.is_exclusive:
+            return head.margin(probabilities)
+        leaders = probabilities.topk(2).values
+        return (leaders[0] - leaders[1]) / leaders.sum()
 
     def fitted(self, output: Tensor, batch: Tensor) -> Sequence[Tensor]:
         if output.ndim > 2:

@@ -24,6 +24,12 @@ def is_convolutional(model: Any) -> bool:
     return sum(isinstance(layer, nn.Conv2d) and layer.kernel_size != (1, 1) for layer in layers) > 1
 
 
+def is_transformer(model: Any) -> bool:
+    """Whether the model has more linear layers than a head needs."""
+    layers = model.modules() if isinstance(model, nn.Module) else ()
+    return sum(isinstance(layer, nn.Linear) for layer in layers) >= 8
+
+
 class FeatureTap:
     """Reads one vector per image from a layer while the model runs."""
 

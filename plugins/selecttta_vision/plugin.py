@@ -14,7 +14,7 @@ from selecttta_vision import folders
 _OPTIONS = ("output_key", "features", "mirror_pairs", "channels", "batch_size")
 _MASK_OPTIONS = (*_OPTIONS, "tile", "halo", "doubt", "register")
 _DEFAULTS: dict[str, dict[str, Any]] = {
-    "image-classification": {"views": "flip_zoom", "gate": 0.4},
+    "image-classification": {"views": "flip_zoom", "gate": 0.55},
     "segmentation": {"views": "flip_shift", "gate": 0.5},
     # These models often have a hundred classes or more, and each view holds a map of every one.
     "image-segmentation": {"views": "hflip", "gate": 0.5},

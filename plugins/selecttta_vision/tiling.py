@@ -5,6 +5,7 @@ its neighbour, then a core that is all its own.
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -108,7 +109,7 @@ def _spans(length: int, tile: int | None, halo: int | None) -> list[Span]:
         halo = max(3 * tile // 32, min(tile // 4, 16))
     room = max(1, tile - 2 * halo - max(tile // 16, 1))
     # A strided model gives the same answer only where tiles start on multiples of its stride.
-    unit = min(_LARGEST_STRIDE, 1 << (max(1, min(tile // 8, room)).bit_length() - 1))
+    unit = min(_LARGEST_STRIDE, 2 ** int(math.log2(max(1, min(tile // 8, room)))))
     step = room // unit * unit
     fade = tile - 2 * halo - step
     spans, total = [], np.zeros(length)

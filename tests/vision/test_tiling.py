@@ -116,6 +116,15 @@ def test_a_streams_bands_make_up_the_whole(unet, photo):
     assert torch.equal(torch.cat([band.output for band in bands], 1), segment(photo)[0])
 
 
+@pytest.mark.parametrize("dtype", ["<u2", ">u2", "f8", "?"])
+def test_a_memory_map_of_any_type_streams(unet, tmp_path, dtype):
+    stored = np.memmap(tmp_path / "image", dtype, "w+", shape=(1, 50, 20))
+    stored[:, 10:30, 5:9] = 1
+    segment = segmenter(unet, tile=np.int64(32), adaptive=False)
+    expected = segment(torch.tensor(stored.astype(np.float32))[None])[0]
+    assert torch.equal(torch.cat([band.output for band in segment.stream(stored)], 1), expected)
+
+
 def test_a_huge_image_without_tiles_is_refused_at_once(unet):
     with pytest.raises(InputError, match=r"past the limit.*tile="):
         segmenter(unet)(torch.zeros(1, 1, 1, 1).expand(1, 1, 9000, 9000))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from transformers import ResNetConfig, ResNetForImageClassification
+from transformers import ResNetConfig, ResNetForImageClassification, ViTConfig, ViTForImageClassification
 
 import selecttta
 from selecttta import InputError, ModelError, OptionError
@@ -37,6 +37,12 @@ def test_only_doubtful_photos_get_views(passes):
     sure, unsure = selecttta.wrap(model, task="image-classification").explain(images)
     assert sure.n_views == 0 < unsure.n_views
     assert len(shapes) == sure.passes + unsure.passes
+
+
+def test_a_weak_leader_without_a_rival_is_not_doubted():
+    images = torch.tensor([[0.3] + [0.01] * 70, [0.6, 0.2] + [0.2 / 69] * 69])[..., None, None]
+    classify = classify_with(nn.Flatten(), outputs="probabilities", adaptive=True, gate=0.55)
+    assert [bool(answer.views) for answer in classify.explain(images)] == [False, True]
 
 
 @pytest.mark.parametrize(
@@ -156,6 +162,15 @@ def test_a_model_that_needs_contiguous_memory_works(classifier):
     expected = classify_with(classifier)(images)
     classifier[4] = Viewing()
     torch.testing.assert_close(classify_with(classifier)(images), expected)
+
+
+def test_a_transformers_views_match_plain_passes():
+    sizes = {"hidden_size": 128, "intermediate_size": 256, "num_hidden_layers": 2, "num_attention_heads": 2}
+    model = ViTForImageClassification(ViTConfig(image_size=32, **sizes)).eval()
+    images = torch.randn(2, 3, 32, 32)
+    expected = (model(images).logits.softmax(1) + model(images.flip(-1)).logits.softmax(1)) / 2
+    mixed = classify_with(model, views="hflip", aggregate="mean")(images)
+    torch.testing.assert_close(mixed.logits.softmax(1), expected)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
