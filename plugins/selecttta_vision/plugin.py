@@ -58,9 +58,21 @@ def selecttta_tasks() -> list[Task]:
     classifier = partial(_adapt, classifying, "Classifier")
     segmenter = partial(_adapt, segmenting, "Segmenter")
     return [
-        Task("image-classification", classifier, _OPTIONS, partial(_is_pipeline, classifying)),
-        Task("segmentation", segmenter, _MASK_OPTIONS),
-        Task("image-segmentation", segmenter, _MASK_OPTIONS, partial(_is_pipeline, segmenting)),
+        Task(
+            "image-classification",
+            classifier,
+            _OPTIONS,
+            partial(_is_pipeline, classifying),
+            worth_trying=("hflip", "flip_zoom", "five_crop", "light"),
+        ),
+        Task("segmentation", segmenter, _MASK_OPTIONS, worth_trying=("flips", "flip_shift", "light")),
+        Task(
+            "image-segmentation",
+            segmenter,
+            _MASK_OPTIONS,
+            partial(_is_pipeline, segmenting),
+            worth_trying=("hflip", "five_crop"),
+        ),
     ]
 
 
