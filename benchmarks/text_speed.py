@@ -5,16 +5,16 @@ from scipy.stats import binomtest
 from transformers import pipeline
 
 import selecttta
-from common import SST2_MODEL, DoItYourself, parser, read_split, timed
+from common import SST2_MODEL, DoItYourself, parser, read_split, through_cache, timed
 from selecttta.tables import format_table
 
 POOL = (
     "sst2",
     "sst2_typos",
+    "sst2_misspelt",
     "advglue_sst2",
     "tweeteval",
     "trec_coarse",
-    "sst2_misspelt",
     "uci_amazon",
     "sst5",
 )
@@ -49,8 +49,8 @@ def throughput(pipe, texts, slow_inputs):
     print(format_table(rows), flush=True)
 
 
-def fidelity(pipe, data):
-    fast, exhaustive = (selecttta.wrap(pipe, preset="paper", adaptive=flag) for flag in (True, False))
+def fidelity(wrap, data):
+    fast, exhaustive = (wrap("paper", adaptive=flag) for flag in (True, False))
     total = kept = 0
     for name in POOL:
         texts = read_split(data, name)[0]
@@ -77,4 +77,5 @@ if __name__ == "__main__":
     if arguments.only != "fidelity":
         throughput(classifier, read_split(arguments.data, "sst2")[0], arguments.slow_inputs)
     if arguments.only != "throughput":
-        fidelity(classifier, arguments.data)
+        with through_cache(classifier, arguments.cache) as wrap:
+            fidelity(wrap, arguments.data)

@@ -40,6 +40,7 @@ def find_table(
         rows = _split_on_tabs(body(), always_quoted=top[skipped].startswith('"'))
     else:
         rows = _parse(body(), delimiter, skipped + 1)
+    number = 0
     for number, cells in rows:
         if any(cell.strip() for cell in cells[len(names) :]):
             raise InputError(
@@ -49,6 +50,8 @@ def find_table(
         # In a table of one column, an empty cell has quotes and an empty line has none.
         if any(cell.strip() for cell in cells) or (len(names) == 1 and cells):
             yield dict(itertools.zip_longest(names, cells[: len(names)]))
+    if not number and not is_header(names):
+        raise InputError(f"it has no rows under {names}; add a header, or name the text's with --column")
 
 
 def _find_header(
@@ -81,6 +84,11 @@ def _is_unquoted(lines: Iterator[str], width: int) -> bool:
         opens_quote = any(cell.startswith('"') and cell.count('"') % 2 for cell in cells)
         if opens_quote and len(cells) != width:
             return False
+        if opens_quote and width == 1 and any(each.rstrip().endswith('"') for each in lines):
+            raise InputError(
+                f"the quote that opens {line[:30]!r} may be stray or may hold a line break; "
+                "pass --format csv if quotes enclose texts"
+            )
         if opens_quote and cells[-1].startswith('"') and cells[-1].count('"') % 2:
             # A last cell that runs on is followed by a line without its tabs.
             following = next((each for each in lines if each.strip()), None)

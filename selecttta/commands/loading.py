@@ -75,14 +75,14 @@ def load_engine(
     Settings(**settings)  # Refuse a wrong value before the slow imports.
     from selecttta.wrapping import with_settings, wrap
 
+    if source is not None:
+        model, options = load_model(model, source, device), {"task": source.task, **options}
     if hasattr(model, "engine"):
         for name in options.keys() - {"task", "preset", *SETTING_NAMES}:
             raise OptionError(f"the model is wrapped already; give {name} to wrap instead")
         engine = with_settings(model.engine, options.get("preset"), **settings)
-    elif source is None:
-        engine = wrap(model, **options).engine
     else:
-        engine = wrap(load_model(model, source, device), **{"task": source.task, **options}).engine
+        engine = wrap(model, **options).engine
     source = source or next((each for each in registry.sources() if each.task == engine.adapter.task), None)
     if source is None or source.prepare is None:
         return engine, lambda item: None

@@ -20,9 +20,9 @@ from selecttta_text.repair.tokens import Token, looks_like_name, prose_tokens, s
 # The kinds of text: how common each is, its share of damaged words, and its share of novel ones.
 _PRIOR, _DAMAGED, _NOVEL = np.array(
     [
-        (0.80, 0.003, 0.01),
-        (0.07, 0.1, 0.01),
-        (0.03, 0.3, 0.01),
+        (0.70, 0.003, 0.01),
+        (0.15, 0.1, 0.01),
+        (0.05, 0.3, 0.01),
         (0.01, 0.6, 0.01),
         (0.04, 0.003, 0.3),
         (0.01, 0.001, 0.85),
@@ -77,10 +77,14 @@ def diagnose(texts: Sequence[str], speller: Speller, special_tokens: Collection[
         for language in speller.lexicon.other_languages
     ]
     beliefs = np.exp(kinds - np.logaddexp.reduce([*kinds, *languages]))
-    chances = dict(zip(suspects, (as_slip / either) @ beliefs, strict=True))
+    chances = dict(zip(suspects, ((as_slip / either) @ beliefs).clip(0, 1), strict=True))
     damaged = [word for word in suspects if chances[word] > _SURE_ENOUGH]
     in_clean_prose = dict(zip(suspects, (as_slip / either)[:, 0], strict=True))
-    proof = [word for word in damaged if in_clean_prose[word] > _PROOF and not suspects[word].is_excusable]
+    proof = [
+        word
+        for word in damaged
+        if not suspects[word].is_excusable and (in_clean_prose[word] > _PROOF or not suspects[word].listed)
+    ]
     if not proof:
         return []
     if not any(character.isdigit() for word in proof for character in word):
@@ -137,7 +141,7 @@ def _join_halves(entries: list[_Entry], text: str, speller: Speller) -> list[_En
     gains = {}
     for at, (one, other) in enumerate(itertools.pairwise(entries)):
         is_adjacent = text[one.token.end : other.token.start] == " " and other.token.text.islower()
-        if is_adjacent and (one.suspect or other.suspect):
+        if is_adjacent and (one.suspect or other.suspect) and other.token.word != "n't":
             joined = speller.joined(one.token.word + other.token.word)
             gains[at] = 0.2 * joined / (chance(one, 0.2) * chance(other, 0.2) + 1e-300)
     result: list[_Entry | None] = list(entries)

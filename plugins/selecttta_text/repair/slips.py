@@ -97,10 +97,12 @@ def is_common_slip(typed: str, meant: str) -> bool:
     """Whether people make this slip so often that word counts list the result."""
     if sorted(typed) == sorted(meant):
         return True
-    return len(typed) > 4 and _sound(typed) == _sound(meant)
+    # Among short words, too many differ in nothing but their vowels.
+    vowel = "" if len(typed) > 6 or "'" in typed else "a"
+    return len(typed) > 4 and _sound(typed, vowel) == _sound(meant, vowel)
 
 
-def _sound(word: str) -> str:
+def _sound(word: str, vowel: str) -> str:
     """What is left of a word without the letters that spellers doubt."""
-    inner = re.sub("[aeiouy]", "", word[1:-1].replace("c", "s")) if len(word) > 6 else word[1:-1]
-    return re.sub(r"(.)\1+", r"\1", word[0] + re.sub("[aeiou]+", "a", inner) + word[-1])
+    inner = re.sub("[aeiouy]+", vowel, word[1:-1].replace("c", "s"))
+    return re.sub(r"(.)\1+", r"\1", word[0] + inner + word[-1])

@@ -10,7 +10,7 @@ from rapidfuzz.distance import OSA
 
 from selecttta_text.repair import slips
 from selecttta_text.repair.characters import without_accents
-from selecttta_text.repair.lexicon import RAREST, Lexicon
+from selecttta_text.repair.lexicon import Lexicon
 
 _OWN_WORD_SHARE = 1e-4
 _SPACE_SLIP = 0.03
@@ -74,9 +74,9 @@ class Speller:
         if not corrections and not self._segmented(word):
             return Suspect(listed, 20 * listed + self.lexicon.plausibility(word))
         derived = self._as_derived(word)
-        is_misspelling = not capitalised and self._is_usual_misspelling(
-            word, listed, corrections, derived > 0
-        )
+        is_misspelling = self._is_usual_misspelling(word, listed, corrections, derived > 0)
+        may_be_name = capitalised and listed > 0
+        is_misspelling &= not may_be_name or len(word) > 7
         derived *= not is_misspelling
         if is_misspelling or (slips.is_stretched(word) and any(map(self.is_word, readings))):
             listed *= 1e-4
@@ -87,9 +87,8 @@ class Speller:
             chance = math.prod(map(self.share, parts)) * affinity
             corrections[" ".join(parts)] = chance * _SPACE_SLIP * 0.3 ** (len(parts) - 2)
         best = max(corrections, key=corrections.__getitem__)
-        is_excusable = (
-            derived > 0 or not word.isascii() or (not is_misspelling and self._may_be_compound(parts))
-        )
+        is_excusable = derived > 0 or may_be_name or not word.isascii()
+        is_excusable |= not is_misspelling and self._may_be_compound(parts)
         if " " not in best and best not in readings and word.isalpha() and OSA.distance(word, best) > 1:
             is_excusable |= not slips.is_common_slip(word, best)
         boost = 30 if capitalised else 1
@@ -126,7 +125,7 @@ class Speller:
             listed < ratio * self.share(meant)
             and OSA.distance(word, meant) <= 1 + (len(word) > 7)
             and slips.is_common_slip(word, meant)
-            and (not is_derived or set(word) == set(meant))  # "occured", but not "haplessness"
+            and (not is_derived or set(word) ^ set(meant) <= {"e"})  # "occured", but not "haplessness"
             for meant in corrections
         )
 
@@ -143,7 +142,7 @@ class Speller:
         if word.endswith(("ing", "able", "ably", "ability")):
             stems.append(re.sub("(ing|abl[ey]|ability)$", "e", word))
         # Common words have their derivatives listed already, so those count for no more than rare ones.
-        return 1e-8 * any(len(stem) > 3 and self.share(stem) >= RAREST for stem in stems)
+        return 1e-8 * any(len(stem) > 3 and (self.is_word(stem) or self.share(stem) > 2e-7) for stem in stems)
 
     def _is_numbered(self, word: str) -> bool:
         match = _NUMBERED.fullmatch(word)
@@ -154,7 +153,7 @@ class Speller:
         """Terms such as "dataloader" join two short words that seldom stand together in prose."""
         if len(parts) != 2 or self.lexicon.affinity(*parts) > 2:
             return False
-        return parts[0] == "a" or all(2 < len(part) < 11 and self.share(part) < 1e-3 for part in parts)
+        return parts[0] == "a" or all(2 < len(part) < 11 and 1e-6 < self.share(part) < 1e-3 for part in parts)
 
     def _segmented(self, word: str) -> list[str]:
         """The likeliest way to read it as several words."""

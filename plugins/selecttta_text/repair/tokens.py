@@ -5,7 +5,8 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 _CHUNK = re.compile(r"```.*?```|`[^`\n]+`|\S+", re.DOTALL)
-_WORD = re.compile(r"(?<!\w['’])\b[^\W_]++(?:[@$!|+#%^][^\W_]++)*+(?!['’]t\b)")
+# A negative contraction is one word; other endings after an apostrophe are left alone.
+_WORD = re.compile(r"(?<!\w['’])\b[^\W_]++(?:[@$!|+#%^][^\W_]++)*+(?:['’]t\b)?")
 _SPACED_OUT = re.compile(r"(?<![\w'’])[A-Za-z]([ .\-*_])[A-Za-z](?:\1[A-Za-z]){1,30}(?![\w'’])")
 _CODE = re.compile(r"\w_|_\w|[=\\{}`]|\w[(\[][\w)\]'\"]|::|->|&&|\|\||\);|^--?[a-z]{1,20}$|^\$\w|^[/~.]+\w+/")
 _NOT_PROSE = re.compile(r"^\W*[@#]\w|\w[./:]\w|[/<>\[\]*]")
@@ -22,7 +23,7 @@ class Token(NamedTuple):
 
     @property
     def word(self) -> str:
-        return self.text.lower()
+        return self.text.lower().replace("’", "'")
 
 
 def prose_tokens(text: str, special_tokens: Collection[str]) -> list[Token]:

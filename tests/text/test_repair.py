@@ -1,0 +1,121 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import selecttta
+from selecttta_text.repair.views import TextRepair
+
+
+def repaired(text, **options):
+    return [view for _, view in TextRepair(**options).propose(text).views]
+
+
+@pytest.mark.parametrize(
+    ("damaged", "meant"),
+    [
+        ("a gorgeuos film", "a gorgeous film"),
+        ("Absolutly terible acting , $5.99  wasted!", "Absolutely terrible acting , $5.99  wasted!"),
+        ("i did not recieve it", "i did not receive it"),
+        ("teh plot is wierd", "the plot is weird"),
+        ("a woncierful and rnoving story", "a wonderful and moving story"),
+        ("this was t3rr1bl3 and du11", "this was terrible and dull"),
+        ("what a w@ste of time", "what a waste of time"),
+        ("sooooo goooood", "so good"),
+        ("a terr ible ending", "a terrible ending"),
+        ("it was a w f u l", "it was awful"),
+        ("thismovieisgreat", "this movie is great"),
+        ("i reallyloved the ending", "i really loved the ending"),
+        ("a tеrriblе mоviе, а mess", "a terrible movie, a mess"),
+        ("ｇｒｅａｔ 𝐟𝐢𝐥𝐦", "great film"),
+        ("aw\u200bful pl\u00adot", "awful plot"),
+        ("a clichÃ©d story", "a clichéd story"),
+        ("THIS IS A TERRIBLE FILM. I HATED IT", "This is a terrible film. I hated it"),
+        ("THIS IS TERRIBEL", "This is terrible"),
+        (
+            "@bobb says Siobhan's iPhone x5 is terible #awfull",
+            "@bobb says Siobhan's iPhone x5 is terrible #awfull",
+        ),
+    ],
+)
+def test_damage_is_undone(damaged, meant):
+    assert repaired(damaged)[0] == meant
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "It's a well-made film, isn't it? I'd say 9/10.",
+        "the ui is janky",
+        "ngl this slaps, lowkey bussin fr, no cap, big yeet energy",
+        "that fit is hella sus but he got rizz, thicc stonks",
+        "Siobhan met Xiomara and Tadhg at Nkemelu's in Ouagadougou.",
+        "Kaelyn loved it. Jaxson did not.",
+        "kieslowski , tarkovsky and miyazaki meet almodóvar",
+        "Der Film war leider sehr langweilig und die Schauspieler waren miserabel.",
+        "Fantastisch! Tolles Produkt, gerne wieder.",
+        "Ce film est magnifique, mais l'histoire reste décevante et ennuyeuse.",
+        "Un acteur formidable dans une comedie interessante",
+        "La película es excelente y muy divertida",
+        "Filamu hii ni nzuri sana, nimeipenda",
+        "Это очень хороший фильм, а сюжет ужасен",
+        "the ending was sehr schlecht",
+        "def parse_args(argv): return dict(kwargs, retval=strcmp(a, b))",
+        "run `git chekout` then sudo systemctl restart nginx",
+        "the dataloader and hyperparameter configs use numpy and pytorch",
+        "my RTX4090 and s10 beat the a51, ps5, i5 and 4s at 1080p",
+        "see https://exampel.com/graet or mail jhon@exampel.com @graet #awsome",
+        "metoprolol and atorvastatin reduce TNFα by 5μg in β-cells",
+        "an uninvolving, overladen tale of haplessness",
+        "NASA and the FBI, a.k.a. M*A*S*H",
+        "a naïve café 👩\u200d👩\u200d👧 می\u200cخواهم",
+    ],
+)
+def test_sound_text_gets_no_view(text):
+    assert repaired(text) == []
+
+
+def test_rival_corrections_are_separate_views():
+    views = repaired("a terible film with a baf taste and no hart or sould")
+    assert len(set(views)) > 1
+    assert all("a terrible film" in view for view in views)
+
+
+def test_shouting_is_left_for_an_uncased_model(sentiment):
+    assert selecttta.wrap(sentiment).explain("THIS IS A TERRIBLE FILM")[0].n_views == 0
+
+
+def test_both_texts_of_a_pair_get_the_same_correction():
+    views = repaired(("the weathr was awfull in the strom", "a strom brought awfull weathr"))
+    assert views[0] == ("the weather was awful in the storm", "a storm brought awful weather")
+    assert all(first.split()[-1] == second.split()[1] for first, second in views)
+
+
+def test_the_users_words_are_kept_and_restored():
+    assert repaired("i love my gorgeuos", words=["Gorgeuos"]) == []
+    assert repaired("the zorblaxx broke", words=["zorblax"])[0] == "the zorblax broke"
+
+
+def test_another_languages_lexicon(tmp_path):
+    assert (
+        repaired("der Film ist wunderbra und spannnend", lexicon="de")[0]
+        == "der Film ist wunderbar und spannend"
+    )
+    assert repaired("this wonderful movie was boring", lexicon="de") == []
+    (tmp_path / "words.txt").write_text("\ufefffilamu 50\r\nnzuri 80\r\n\r\nsana\r\n", encoding="utf-8")
+    assert repaired("filamu nzrui sana", lexicon=tmp_path / "words.txt")[0] == "filamu nzuri sana"
+    with pytest.raises(selecttta.OptionError, match="nor one of.* de,"):
+        repaired("x", lexicon="german")
+
+
+@given(st.text() | st.text("abeoit 0135@$'.-Aé\u200bо", max_size=60))
+def test_any_text_gives_valid_repairs(text):
+    proposal = TextRepair().propose(text)
+    assert 0 <= proposal.damage <= 1
+    assert bool(proposal.views) == bool(proposal.damage)
+
+
+def test_the_default_recovers_a_confidently_wrong_answer(sentiment):
+    [prediction] = selecttta.wrap(sentiment).explain("an exellent and beatiful flim")
+    assert (prediction.original_label, prediction.label, prediction.changed) == ("NEGATIVE", "POSITIVE", True)
+    assert prediction.original_probabilities.max() > 0.95
+    assert prediction.agreement == 1
