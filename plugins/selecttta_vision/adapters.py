@@ -4,7 +4,6 @@ import copy
 import hashlib
 import itertools
 import math
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
@@ -14,7 +13,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
 from selecttta.adapter import Adapter, Reading
@@ -25,7 +23,7 @@ from selecttta.heads import Head
 from selecttta.kernels import fast_linear_layers
 from selecttta.views import View
 from selecttta_vision.containers import Packaging, main_output
-from selecttta_vision.images import Picture
+from selecttta_vision.images import PICTURE_TYPES, Picture
 from selecttta_vision.layers import FeatureTap, input_channels, is_convolutional, is_transformer
 from selecttta_vision.registration import Registered, check_covers, checked_pairs, checked_view
 from selecttta_vision.tiling import Tiling
@@ -88,12 +86,14 @@ class ImageAdapter(Adapter):
 
     def open(self, given: Any) -> Any:
         """Check one image, and return it as something with a `shape` whose parts `place` takes."""
-        if isinstance(given, str | os.PathLike | Image.Image):
+        if isinstance(given, PICTURE_TYPES):
             return Picture(given, self.channels or 3)
         if isinstance(given, Picture):
             return given
         if not hasattr(given, "shape"):
-            raise InputError(f"an image is an array, a Pillow image or a path, not a {type(given).__name__}")
+            raise InputError(
+                f"an image is an array, a Pillow image, a path or bytes, not a {type(given).__name__}"
+            )
         shape = tuple(given.shape)
         if len(shape) not in (3, 4) or 0 in shape:
             raise InputError(f"an image is [channels, rows, columns] or a volume; this has shape {shape}")

@@ -1,5 +1,6 @@
 """Reads image files as a viewer shows them."""
 
+import io
 import os
 import threading
 from collections.abc import Iterator
@@ -12,6 +13,9 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from selecttta.errors import InputError, first_line
 
+File = str | os.PathLike[str] | bytes
+"""A path, or a file's content."""
+PICTURE_TYPES = (str, os.PathLike, bytes, Image.Image)
 MAX_PIXELS = 1_200_000_000
 # Pillow reads more, but some of those formats start other programs.
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM", "JPEG2000", "AVIF")
@@ -19,10 +23,14 @@ _WHITE_16 = 65535
 _PILLOW_LIMIT = threading.RLock()
 
 
-def open_image(path: str | os.PathLike[str], max_pixels: int = MAX_PIXELS) -> Image.Image:
+def open_image(source: File, max_pixels: int = MAX_PIXELS) -> Image.Image:
     """A file's first picture, decoded and upright, in its own mode. Show any part with `as_viewed`."""
+    path = f"an image of {len(source):,} bytes" if isinstance(source, bytes) else source
     try:
-        with _own_size_limit(), open(path, "rb") as file:
+        with (
+            _own_size_limit(),
+            io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,
+        ):
             image = Image.open(file, formats=_FORMATS)
             if image.width * image.height > max_pixels:
                 raise InputError(
@@ -58,7 +66,7 @@ def as_viewed(
     return image if image.mode == mode else image.convert(mode)
 
 
-def upright(given: str | os.PathLike[str] | Image.Image) -> Image.Image:
+def upright(given: File | Image.Image) -> Image.Image:
     """A file or a Pillow image, decoded and upright."""
     if not isinstance(given, Image.Image):
         return open_image(given)
@@ -71,7 +79,7 @@ def upright(given: str | os.PathLike[str] | Image.Image) -> Image.Image:
 class Picture:
     """An image as `[channels, rows, columns]` from 0 to 1. Only the part that is indexed is converted."""
 
-    def __init__(self, given: str | os.PathLike[str] | Image.Image, channels: int) -> None:
+    def __init__(self, given: File | Image.Image, channels: int) -> None:
         if channels not in (1, 3):
             raise InputError(f"this model seems to take {channels} channels; give arrays, or channels=1 or 3")
         self.image = upright(given)

@@ -21,7 +21,7 @@ from selecttta.prediction import Prediction
 from selecttta.views import View
 from selecttta.wrapper import Wrapper
 from selecttta_vision.adapters import ClassifierAdapter, SegmenterAdapter
-from selecttta_vision.images import as_viewed, upright
+from selecttta_vision.images import PICTURE_TYPES, as_viewed, upright
 from selecttta_vision.masks import MaskPrediction, segment_images
 from selecttta_vision.registration import Registered, checked_view
 from selecttta_vision.views import ImageView, resample
@@ -222,8 +222,8 @@ def _picture(given: Any, timeout: float | None = None) -> Image.Image:
             return load_image(given)  # Pipelines take bare base64 too.
         except ValueError:
             raise InputError(f"{given[:40]}... is neither a file nor a base64 image") from None
-    if not isinstance(given, str | os.PathLike | Image.Image):
-        raise InputError(f"an image is a path, a URL or a Pillow image, not a {type(given).__name__}")
+    if not isinstance(given, PICTURE_TYPES):
+        raise InputError(f"an image is a path, a URL, bytes or a Pillow image, not a {type(given).__name__}")
     return upright(given)
 
 

@@ -1,13 +1,11 @@
 """The modules that `selecttta.wrap` returns for a bare image model."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
 from selecttta.engine import Engine
@@ -17,6 +15,7 @@ from selecttta.prediction import Prediction
 from selecttta.settings import Settings
 from selecttta_vision.adapters import ImageAdapter, PackagedReading
 from selecttta_vision.containers import Packaging, repack
+from selecttta_vision.images import PICTURE_TYPES
 from selecttta_vision.masks import Band, MaskPrediction, segment_images
 
 
@@ -119,7 +118,7 @@ def classify_images(engine: Engine, images: Iterable[Any]) -> Iterator[Outcome]:
 
 
 def _images(given: Any) -> list[Any]:
-    if isinstance(given, str | os.PathLike | Image.Image):
+    if isinstance(given, PICTURE_TYPES):
         return [given]
     if isinstance(given, Tensor | np.ndarray) and given.ndim not in (4, 5):
         raise InputError(

@@ -100,6 +100,14 @@ def test_broken_files_name_their_cause(tmp_path, photo):
             open_image(tmp_path / name)
 
 
+def test_a_files_bytes_stand_for_the_file(tmp_path):
+    path = save(tmp_path / "a.png")
+    segment = selecttta.wrap(bright, task="segmentation")
+    assert torch.equal(segment(path.read_bytes()), segment(path))
+    with pytest.raises(InputError, match="3 bytes: it is not an image"):
+        segment([b"abc"])
+
+
 def test_the_size_limit_is_ours_and_is_read_from_the_header(tmp_path, monkeypatch):
     (tmp_path / "vast.pgm").write_bytes(b"P5 40000 40000 255 ")
     with pytest.raises(InputError, match=r"40000 x 40000.*limit of 1,200 Mpx"):

@@ -50,6 +50,7 @@ def test_a_classifier_takes_and_returns_what_its_pipeline_does(vit, photo, tmp_p
         for keywords in ({}, {"top_k": 2, "batch_size": 1}, {"function_to_apply": "none"}):
             assert wrapped(given, **keywords) == plain(given, **keywords)
     assert wrapped(images=photo) == wrapped.predict(photo) == next(wrapped(each for each in [photo]))
+    assert wrapped((tmp_path / "photo.png").read_bytes()) == plain(photo)
     assert wrapped([]) == []
     assert (wrapped.model, wrapped.image_processor) == (plain.model, plain.image_processor)
 
