@@ -8,16 +8,7 @@ import selecttta
 from common import SST2_MODEL, DoItYourself, parser, read_split, through_cache, timed
 from selecttta.tables import format_table
 
-POOL = (
-    "sst2",
-    "sst2_typos",
-    "sst2_misspelt",
-    "advglue_sst2",
-    "tweeteval",
-    "trec_coarse",
-    "uci_amazon",
-    "sst5",
-)
+POOL = ("sst2", "sst2_typos", "advglue_sst2", "tweeteval")
 CHANGES_WANTED = 100
 
 
@@ -49,11 +40,18 @@ def throughput(pipe, texts, slow_inputs):
     print(format_table(rows), flush=True)
 
 
+def pooled_sets(data):
+    yield from ((name, read_split(data, name)[0]) for name in POOL)
+    # Few labels change on sentiment data. The model doubts these questions, so they fill the pool.
+    questions = read_split(data, "trec_coarse", "train")[0]
+    for start in range(0, len(questions), 500):
+        yield f"trec from {start}", questions[start : start + 500]
+
+
 def fidelity(wrap, data):
     fast, exhaustive = (wrap("paper", adaptive=flag) for flag in (True, False))
     total = kept = 0
-    for name in POOL:
-        texts = read_split(data, name)[0]
+    for name, texts in pooled_sets(data):
         pairs = list(zip(exhaustive.explain(texts), fast.explain(texts), strict=True))
         same = [full.label == quick.label for full, quick in pairs if full.changed]
         extra = sum(quick.changed and not full.changed for full, quick in pairs)

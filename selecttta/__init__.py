@@ -8,7 +8,9 @@ from selecttta.hooks import Command, Record, Source, Task, hookimpl
 
 if TYPE_CHECKING:
     from selecttta.adapter import Adapter, Reading
+    from selecttta.checks import check_adapter, check_view
     from selecttta.prediction import Prediction
+    from selecttta.predictor import Predictor
     from selecttta.views import Repair, Repairs, View
     from selecttta.wrapping import wrap
 
@@ -16,10 +18,13 @@ if TYPE_CHECKING:
 _MODULE_OF = {
     "Adapter": "adapter",
     "Prediction": "prediction",
+    "Predictor": "predictor",
     "Reading": "adapter",
     "Repair": "views",
     "Repairs": "views",
     "View": "views",
+    "check_adapter": "checks",
+    "check_view": "checks",
     "wrap": "wrapping",
 }
 
@@ -30,6 +35,7 @@ __all__ = [
     "ModelError",
     "OptionError",
     "Prediction",
+    "Predictor",
     "Reading",
     "Record",
     "Repair",
@@ -39,6 +45,8 @@ __all__ = [
     "Task",
     "View",
     "ViewError",
+    "check_adapter",
+    "check_view",
     "hookimpl",
     "wrap",
 ]

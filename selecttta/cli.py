@@ -17,7 +17,7 @@ class _Parser(argparse.ArgumentParser):
         raise OptionError(f"{message} (see {self.prog} --help)")
 
 
-def _parser() -> argparse.ArgumentParser:
+def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="selecttta", description="Selective test-time augmentation for frozen models.")
     parser.add_argument("--version", action="version", version=metadata.version("selecttta"))
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -28,8 +28,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    # oneDNN keeps compiled code for each shape of batch, by default up to some 350 MB of it.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "192")
     try:
-        flags = vars(_parser().parse_args(argv))
+        flags = vars(build_parser().parse_args(argv))
         command = registry.commands()[flags.pop("command")]
         keywords = {name: value for name, value in flags.items() if value is not None}
         return command.show(pkgutil.resolve_name(command.function)(**keywords)) or 0

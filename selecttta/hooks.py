@@ -96,6 +96,8 @@ class Command:
     add_arguments: Callable[[argparse.ArgumentParser], None] = lambda parser: None
     show: Callable[[Any], int | None] = print
     """Prints the function's result, and may return an exit status."""
+    models: Source | None = None
+    """Loads the function's `model`. With it, a `Predictor` can run the command on each row of a table."""
 
 
 class Hooks:

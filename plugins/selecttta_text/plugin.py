@@ -17,7 +17,8 @@ _EDIT_SETS = {
     "policy6": _OPERATIONS[1:],
 }
 _PRESETS: dict[str, dict[str, Any]] = {
-    "default": {"views": "repair"},
+    # Likeness to a damaged original is no merit, so confidence alone chooses among the repairs.
+    "default": {"views": "repair", "roles": ("gold", "bonus")},
     "paper": {"views": "policy6", "n_views": 16, "adaptive": False, "alpha": 0.5},
 }
 

@@ -47,7 +47,7 @@ def classify(
     total = len(records) if isinstance(records, Sized) else None
 
     def labelled(skipped: int) -> Iterable[dict[str, Any]]:
-        rows = _label(engine, note_for, itertools.islice(records, skipped, None))
+        rows = label_records(engine, note_for, itertools.islice(records, skipped, None))
         return tqdm(rows, total=total, initial=skipped, unit="record", disable=not progress, mininterval=0.5)
 
     if out is None:
@@ -65,9 +65,10 @@ def explain(source: str | os.PathLike[str], *, model: Any = None, **options: Any
     return next(engine.run([engine.adapter.read(kind.single(name))])).prediction()
 
 
-def _label(
-    engine: "Engine", note_for: Callable[[Any], str | None], records: Iterator[Record]
+def label_records(
+    engine: "Engine", note_for: Callable[[Any], str | None], records: Iterable[Record]
 ) -> Iterator[dict[str, Any]]:
+    """Each record's fields with its prediction. An input that cannot be used gets a note instead."""
     for window in engine.windows(records):
         for record in window:
             if taken := record.fields.keys() & ADDED_FIELDS:

@@ -24,7 +24,7 @@ def add_tta_flags(parser: argparse.ArgumentParser, *, without: tuple[str, ...] =
         "--views": {"type": comma_separated, "help": "view names with commas; see `selecttta plugins`"},
         "--n-views": {"type": int, "help": "most views per input; 0 is the plain model"},
         "--aggregate": {"help": "stta, mean, max, vote, ..."},
-        "--roles": {"type": comma_separated, "help": "the roles to mix (default: gold,bonus,potential)"},
+        "--roles": {"type": comma_separated, "help": "the roles to mix, such as gold,bonus"},
         "--alpha": {"type": float, "help": "the original's largest weight"},
         "--keep-label": {"action": switch, "help": "change scores, never labels"},
         "--adaptive": {"action": switch, "help": "spend views only where they can change the answer"},

@@ -11,6 +11,7 @@ from typing import Any
 from selecttta.evaluation.paired import LEVEL, Change
 from selecttta.evaluation.scorers import Scorer
 from selecttta.files import replacing, spreadsheet_text
+from selecttta.roles import Floats
 from selecttta.tables import format_table, printable
 
 REPORT_VERSION = 1
@@ -21,7 +22,7 @@ _MOST_METRICS_SHOWN = 8
 PathOrNone = str | os.PathLike[str] | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Result:
     """One method beside one pass."""
 
@@ -34,6 +35,8 @@ class Result:
     seconds: float | None
     """Per input. None where the method's answers were derived from another's run."""
     settings: Mapping[str, Any]
+    values: Floats
+    """The headline figure of each example."""
 
 
 @dataclass(repr=False)

@@ -87,7 +87,7 @@ class Study:
         metrics |= {key: float(np.mean([each.get(key, 0) for each in per_run])) for key in per_run[0]}
         [change] = compare(values, scorer.values(one_pass.tallies))
         passes = float(np.mean([run.passes for run in runs]))
-        return Result(group, name, metrics, change, passes, runs[0].seconds, settings)
+        return Result(group, name, metrics, change, passes, runs[0].seconds, settings, values)
 
     def report(self, title: str, results: list[Result], one_pass: Run, main: Run, **parts: Any) -> Report:
         """The report on `results`, whose first two are `one_pass` and `main`."""

@@ -20,13 +20,13 @@ from selecttta.evaluation.study import Run, Study, open_study
 from selecttta.evaluation.sweep import RoleCounts, doublings, kept_views, most_views, tally_blends
 from selecttta.files import check_writable
 from selecttta.roles import Floats
-from selecttta.settings import ROLES, SETTING_NAMES, Settings, save_config
+from selecttta.settings import ROLES, SETTING_NAMES, save_config
 from selecttta.wrapping import with_settings
 
 FOLDS = 5
 _MOST_VIEWS = 16
 _ALPHAS = (0.5, 0.25, 0.0)
-_ROLE_SETS = (Settings().roles, ROLES)
+_ROLE_SETS = (ROLES[:3], ROLES[:2], ROLES)
 _GATES = (0.2, 0.5, 0.9, None)  # None runs every view on every input
 _ONE_SIDED_P = 0.1
 

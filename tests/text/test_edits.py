@@ -127,8 +127,10 @@ def test_the_hash_seed_changes_no_view():
     script = """
 import nlpaug.augmenter.word as naw, selecttta
 for views in (["policy6", "spelling", "keyboard", "ocr", naw.SpellingAug()], "repair"):
-    wrapped = selecttta.wrap(lambda texts: [[0.5, 0.5]] * len(texts), task="text-classification", views=views, adaptive=False)
-    print([view.content for view in wrapped.explain("their stoyr is realy baf because of the acting")[0].views])
+    model = lambda texts: [[0.5, 0.5]] * len(texts)
+    wrapped = selecttta.wrap(model, task="text-classification", views=views, adaptive=False)
+    [prediction] = wrapped.explain("their stoyr is realy baf because of the acting")
+    print([view.content for view in prediction.views])
 """
     runs = [
         subprocess.Popen(

@@ -184,7 +184,7 @@ def test_the_model_and_the_global_generators_are_left_as_found(tiny_pipeline):
 @pytest.mark.parametrize("views", [["policy6", "punctuation"], ["repair", "keyboard"]])
 def test_order_batches_threads_and_pickling_change_nothing(tiny_pipeline, reviews, views):
     wrapped = selecttta.wrap(tiny_pipeline(), views=views, n_views=10)
-    texts = TEXTS + ["teh stoyr is brillant"] + reviews[0][::6]
+    texts = [*TEXTS, "teh stoyr is brillant", *reviews[0][::6]]
     expected = wrapped.explain(texts)
 
     def in_a_thread(place):

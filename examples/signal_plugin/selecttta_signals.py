@@ -1,0 +1,20 @@
+"""The entry point. Every command imports it, so it leaves torch to the other module."""
+
+from selecttta.hooks import Deferred, Task, hookimpl
+
+TASK = "signal-classification"
+
+
+@hookimpl
+def selecttta_tasks():
+    return [Task(TASK, Deferred("selecttta_signals_parts:SignalAdapter"))]
+
+
+@hookimpl
+def selecttta_views(task):
+    return {"wobble": Deferred("selecttta_signals_parts:wobble")} if task == TASK else None
+
+
+@hookimpl
+def selecttta_presets(task):
+    return {"default": {"views": "wobble"}} if task == TASK else None
