@@ -136,4 +136,4 @@ def _print_results(records: Iterable[Mapping[str, Any]]) -> int:
 def selecttta_commands() -> list[Command]:
     summary = "Write each image's mask, an overlay and an uncertainty map."
     function = "selecttta_vision.segmenting:segment"
-    return [Command("segment", summary, function, _segment_arguments, _print_results)]
+    return [Command("segment", summary, function, _segment_arguments, _print_results, models=MASKS)]
