@@ -1,0 +1,74 @@
+"""Whole generated logs with drift, seams, wraps and two solid curves from the real LAS files."""
+
+import numpy as np
+
+from selecttta_welllog import curve_error
+from selecttta_welllog.synthetic import GeneratedLog, Stroke, generate_log
+from welllog_cases import Wells, digitize_rows, fresh_seed, interval, parser, print_table
+
+ROWS = 20_000
+NAMES = ("A", "B")
+
+
+def whole_log(wells: Wells, seed: int) -> GeneratedLog:
+    """A sweeps the track and wraps at its peaks; B, in a pen of its own, keeps to a part that A crosses."""
+    rng = wells.rng(1000 + seed)
+    width = int(rng.integers(450, 800))
+    first, second = wells.two_curves(rng, ROWS, width)
+    sweeping = (0.2 + first * rng.uniform(0.9, 1.1)).clip(0.02, 1.9)
+    narrow = (rng.uniform(0.05, 0.2) + second * rng.uniform(0.2, 0.35)).clip(0.02, 0.98)
+    pens = width * rng.uniform(0.005, 0.009, 2)
+    strokes = [Stroke(sweeping, pen_width=pens[0], wraps=True), Stroke(narrow, pen_width=pens[1])]
+    return generate_log(fresh_seed(rng), strokes=strokes, width=width, wear=0.4, drift=0.27, seams=8)
+
+
+def picks(log: GeneratedLog, count: int) -> list[str]:
+    """In each of `count` equal parts, where the curves are furthest apart and neither is moving fast."""
+    a, b = (stroke.shape for stroke in log.strokes)
+    ease = np.where((a < 0.95) & (np.abs(np.gradient(a)) + np.abs(np.gradient(b)) < 0.003), np.abs(a - b), 0)
+    rows = [part[ease[part].argmax()] for part in np.array_split(np.arange(ROWS), count) if ease[part].any()]
+    return [
+        f"{name}@{row}={log.left[row] + log.width * stroke.shape[row]:.0f}"
+        for name, stroke in zip(NAMES, log.strokes, strict=True)
+        for row in rows
+    ]
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--split", choices=("tuning", "test"), default="test")
+    options.add_argument("--logs", type=int, default=8)
+    options.add_argument("--picks", type=int, default=1, help="per curve")
+    flags = options.parse_args()
+    wells, errors, rows = Wells(flags.data, flags.split), [], []
+    for seed in range(flags.logs):
+        log = whole_log(wells, seed)
+        edges = (round(log.left[0]), round(log.left[0]) + log.width)
+        curves = {
+            "curve": [f"{name}::0:1" for name in NAMES],
+            "backup": "A:1:2",
+            "pick": picks(log, flags.picks),
+        }
+        result = digitize_rows(log.image, ROWS, track=edges, model=flags.model, **curves)
+        errors.append(
+            [curve_error(result[name], s.shape) for name, s in zip(NAMES, log.strokes, strict=True)]
+        )
+        crossings = np.count_nonzero(np.diff(log.strokes[0].shape > log.strokes[1].shape))
+        rows.append([str(seed), str(crossings), *cells(np.array(errors[-1]))])
+    rows.append(["mean", "", *cells(np.mean(errors, axis=0))])
+    low, high = np.moveaxis(
+        [[interval(np.mean, column) for column in curve] for curve in np.moveaxis(errors, 0, 2)], 2, 0
+    )
+    rows.append(["95% interval", "", *map(" to ".join, zip(cells(low), cells(high), strict=True))])
+    header = [f"{name} {measure}" for name in NAMES for measure in ("MAE", "coverage", "off by 0.05")]
+    print_table(["Log", "Crossings", *header], rows)
+
+
+def cells(errors: np.ndarray) -> list[str]:
+    return [
+        text for mae, coverage, gross in errors for text in (f"{mae:.4f}", f"{coverage:.1%}", f"{gross:.2%}")
+    ]
+
+
+if __name__ == "__main__":
+    main()

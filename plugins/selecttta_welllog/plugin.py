@@ -1,0 +1,144 @@
+"""The entry point. It imports nothing heavy, so that `selecttta --help` stays quick."""
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from selecttta.commands.flags import add_tta_flags
+from selecttta.hooks import Command, Deferred, Source, hookimpl
+
+_MODEL_HELP = "dice (default), tversky, a .safetensors file from train_unet, or module:factory"
+
+
+class _GroupByTrack(argparse.Action):
+    """Collects --track and --curve in order: each curve belongs to the edges before it."""
+
+    def __call__(
+        self, parser: Any, namespace: argparse.Namespace, value: Any, flag: str | None = None
+    ) -> None:
+        groups = namespace.track = namespace.track or [{"track": [], "curve": []}]
+        if self.const == "track" and groups[-1]["track"] and groups[-1]["curve"]:
+            groups.append({"track": [], "curve": []})
+        groups[-1][self.const].append(value)
+
+
+def _digitize_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    grouped: dict[str, Any] = {"action": _GroupByTrack, "dest": "track", "required": True}
+    add("scan", help="a scan or photo of a log")
+    add("--track", const="track", metavar="X0:X1[@ROW]", help="a track's edges in pixels", **grouped)
+    add(
+        "--curve",
+        const="curve",
+        metavar="NAME:UNIT:LEFT:RIGHT",
+        help="a curve of the track before it; add :log or :dashed, or more values for an uneven scale",
+        **grouped,
+    )
+    add("--depth", action="append", required=True, metavar="ROW=DEPTH", help="a depth tie; give two or more")
+    add("--depth-unit", required=True, choices=("ft", "m"))
+    add("--out", required=True, help="a .las or .csv file")
+    add("--step", type=float, help="the depth between samples (default: one or two rows' worth)")
+    add("--fixed-edges", action="store_true", help="take the edges as given, and do not follow the track")
+    add("--backup", action="append", metavar="NAME:LEFT:RIGHT", help="a curve's scale after it wraps")
+    add("--pick", action="append", metavar="NAME@ROW=X", help="a point that a curve passes through")
+    add("--well", help="the well's name, for the LAS header")
+    add("--uwi", help="the unique well identifier, for the LAS header")
+    add("--overlay", help="a .png or .html file to check the traces on (default: beside --out)")
+    add("--bench", metavar="PAGE.html", help="also write a page that compares one to eight passes")
+    add("--save-settings", metavar="FILE.json", help="save this run for `selecttta replay`")
+    add("--model", help=_MODEL_HELP)
+    add("--outputs", help="what a factory's model returns: logits (default) or probabilities")
+    add("--device", help="where the model runs, such as cpu or cuda:0")
+    add_tta_flags(parser)
+    parser.set_defaults(progress=True)
+
+
+def _preview_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("scan", help="a scan or photo of a log")
+    parser.add_argument("--out", required=True, help="a .png file")
+    parser.add_argument("--rows", metavar="TOP:BOTTOM", help="show only these rows, larger")
+
+
+def _replay_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("settings", help="a file from digitize --save-settings, or a folder of them")
+    parser.add_argument("--model", help=f"in place of the saved one: {_MODEL_HELP}")
+    parser.set_defaults(progress=True)
+
+
+def _training_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", required=True, help="the .safetensors file; run again to resume")
+    parser.add_argument("--loss", choices=("dice", "tversky"), help="default: dice")
+    parser.add_argument("--logs", type=int, help="how many logs to generate, split 80/20 (default: 15000)")
+    parser.add_argument("--epochs", type=int, help="default: 18")
+    parser.add_argument("--seed", type=int, help="default: 0")
+
+
+def _report(result: object) -> None:
+    print(result, file=sys.stderr)
+
+
+def _report_each(outcomes: Mapping[str, object]) -> int:
+    for file, outcome in outcomes.items():
+        _report(
+            f"selecttta: error: {file}: {outcome}" if isinstance(outcome, Exception) else f"{file}: {outcome}"
+        )
+    return 2 * any(isinstance(outcome, Exception) for outcome in outcomes.values())
+
+
+def _holds_traces(argument: str) -> bool:
+    for labels in Path(argument).glob("*.csv") if os.path.isdir(argument) else ():
+        with labels.open(encoding="utf-8-sig", errors="replace") as file:
+            if {"row", "column"} <= set(re.findall(r"\w+", file.readline(200).lower())):
+                return True
+    return False
+
+
+# Sources are asked in the reverse of this order, and the vision plugin claims any folder of images.
+@hookimpl(trylast=True)
+def selecttta_sources() -> list[Source]:
+    return [
+        Source(
+            "segmentation",
+            _holds_traces,
+            Deferred("selecttta_welllog.scoring:read_windows"),
+            Deferred("selecttta_welllog.segmenting:wrap_segmenter"),
+            default_model="dice",
+            scorer=Deferred("selecttta_welllog.scoring:CurveScorer"),
+        )
+    ]
+
+
+@hookimpl
+def selecttta_commands() -> list[Command]:
+    return [
+        Command(
+            "digitize",
+            "Turn the curves of a paper well log into a LAS or CSV file.",
+            "selecttta_welllog.digitizing:digitize",
+            _digitize_arguments,
+            _report,
+        ),
+        Command(
+            "preview",
+            "Draw a well log with pixel rulers and the tracks found on it.",
+            "selecttta_welllog.previewing:preview",
+            _preview_arguments,
+        ),
+        Command(
+            "replay",
+            "Digitize again from a settings file, or from each one in a folder.",
+            "selecttta_welllog.replaying:replay",
+            _replay_arguments,
+            _report_each,
+        ),
+        Command(
+            "train_unet",
+            "Train the well-log U-Net on generated logs.",
+            "selecttta_welllog.training:train_unet",
+            _training_arguments,
+        ),
+    ]

@@ -1,0 +1,132 @@
+"""Reads one track of a scan: its course, its strip, its probabilities and its traces."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
+
+from selecttta.errors import InputError
+from selecttta_welllog.arrays import Flags, Pixels, runs
+from selecttta_welllog.following import follow_track
+from selecttta_welllog.pathfinding import Point
+from selecttta_welllog.plan import Curve, Track
+from selecttta_welllog.results import TracedTrack
+from selecttta_welllog.scales import DepthTies
+from selecttta_welllog.scan import Scan
+from selecttta_welllog.sections import check_sections, find_breaks
+from selecttta_welllog.segmenting import Maps, segment
+from selecttta_welllog.strip import LEFT_EDGE, RIGHT_EDGE, Strip, cut_strip, ink_of, to_column
+from selecttta_welllog.tracing import MOSTLY_SEVERAL, Doubt, Trace, Tracer
+
+_DARK_ABOVE = 0.52
+_DIM_ABOVE = 0.3
+_LARGE_JUMP = 0.07
+_PRINTED_ABOVE = 0.015
+_PICK_REACH = 12
+
+
+def check_on_scan(scan: Scan, track: Track, ties: DepthTies) -> None:
+    size = f"the scan, which is {scan.width} x {scan.height} pixels"
+    for row in (row for row in ties.rows if not 0 <= row <= scan.height):
+        raise InputError(f"the depth tie at row {row:.10g} is outside {size}")
+    for left, right, at in track.edges:
+        if left < 0 or right > scan.width or not 0 <= (at or 0) <= scan.height:
+            raise InputError(
+                f"the track {left:g}:{right:g}{'' if at is None else f'@{at:.10g}'} is outside {size}"
+            )
+    for curve in track.curves:
+        for row, _ in (pick for pick in curve.picks if not ties.rows[0] <= pick.row <= ties.rows[-1]):
+            raise InputError(f"the pick of {curve.name} at row {row:.10g} is outside the depth ties")
+
+
+def find_strip(scan: Scan, track: Track, ties: DepthTies, fixed_edges: bool) -> tuple[Strip, Flags, Flags]:
+    """The track between the outermost ties; then, for each strip row, "no grid here" and "edges unknown"."""
+    top, bottom = min(int(ties.rows[0]), scan.height - 1), min(int(np.ceil(ties.rows[-1])) + 1, scan.height)
+    edges = track.edges[0]
+    # Edges that were read outside the ties are followed from there.
+    start, stop = min(top, int(edges.row or top)), min(max(bottom, int(edges.row or 0) + 1), scan.height)
+    course, rows = follow_track(scan.read, start, stop, edges), slice(top - start, bottom - start)
+    left, right, follows = course.left[rows], course.right[rows], len(track.edges) == 1 and not fixed_edges
+    if not follows:
+        lefts, rights, at = zip(*track.edges, strict=True)
+        left, right = (
+            np.interp(range(top, bottom), [row or 0 for row in at], side) for side in (lefts, rights)
+        )
+    strip = cut_strip(scan.read, top, left, right)
+    scan_rows = np.rint(strip.scan_rows(np.arange(len(strip.grey), dtype=float))).astype(int)
+    in_course = scan_rows.clip(top, bottom - 1) - start
+    return strip, course.no_grid[in_course], course.lost[in_course] & follows
+
+
+def read_track(
+    scan: Scan, track: Track, ties: DepthTies, segmenter: Any, *, fixed_edges: bool, progress: bool = False
+) -> tuple[TracedTrack, list[str]]:
+    """The traced track, and notes for the user."""
+    strip, no_grid, lost = find_strip(scan, track, ties, fixed_edges)
+    ink = ink_of(strip.grey)
+    darkness = uniform_filter1d(ink[:, LEFT_EDGE:RIGHT_EDGE].mean(1) / 255, 64)
+    blank = maximum_filter1d(ink[:, LEFT_EDGE:RIGHT_EDGE].max(1), 16) < 40
+    # In a track that is mostly black, the lighter parts are smears too.
+    dark = darkness > (_DIM_ABOVE if np.median(darkness) > _DARK_ABOVE else _DARK_ABOVE)
+    maps = segment(segmenter, ink, progress=progress)
+    traces = trace_curves(strip, ink, maps, track.curves)
+    traced = np.any([trace.doubt != Doubt.MISSING for trace in traces.values()], axis=0)
+    breaks = find_breaks(no_grid, traced)
+    notes = check_sections(strip, ties, breaks, printed=(darkness > _PRINTED_ABOVE) & ~dark)
+    jumps = np.abs(np.diff(strip.left)) / (strip.right - strip.left)[1:]
+    notes += [
+        f"the track jumps by {jumps[row]:.2f} of its width at row {strip.top + row}; check its edges there"
+        for row in np.flatnonzero(jumps > _LARGE_JUMP)
+    ]
+    for curve in track.curves:
+        trace = traces[curve.name].without(breaks, Doubt.MISSING).without(lost, Doubt.TRACK_LOST)
+        traces[curve.name] = trace.without(blank, Doubt.BLANK).without(dark, Doubt.DARK)
+        _refuse_several(strip, curve, traces[curve.name])
+    return TracedTrack(strip, track.curves, traces, maps.passes), notes
+
+
+def trace_curves(
+    strip: Strip, ink: Pixels, maps: Maps, curves: Sequence[Curve], *, insist: bool = True
+) -> dict[str, Trace]:
+    """Trace each curve through its picks. A pick that is near no curve is an error, if we `insist`."""
+    points: dict[str, list[Point]] = {curve.name: [] for curve in curves}
+    for curve in curves:
+        for pick in curve.picks:
+            if point := _nearest_stroke(maps, curve.dashed, strip.locate(*pick)):
+                points[curve.name].append(point)
+            elif insist:
+                raise InputError(
+                    f"no curve passes near the pick {curve.name}@{pick.row:.10g}={pick.column:g}"
+                )
+    traces = {}
+    for dashed in {curve.dashed for curve in curves}:
+        tracer = Tracer(*maps.own_and_other(dashed), ink)
+        for curve in (curve for curve in curves if curve.dashed == dashed):
+            others = [point for name, picked in points.items() if name != curve.name for point in picked]
+            traces[curve.name] = tracer.trace(points[curve.name], others, curve.backup_offset)
+    return {curve.name: traces[curve.name] for curve in curves}
+
+
+def _nearest_stroke(maps: Maps, dashed: bool, point: Point) -> Point | None:
+    own, other = maps.own_and_other(dashed)
+    rows, columns = (slice(max(0, at - _PICK_REACH), max(0, at + _PICK_REACH + 1)) for at in point)
+    found = np.argwhere(own[rows, columns] + other[rows, columns] / 2 > 110) + np.array(
+        [rows.start, columns.start]
+    )
+    if not len(found):
+        return None
+    row, column = found[np.hypot(*(found - point).T).argmin()]
+    return int(row), int(column)
+
+
+def _refuse_several(strip: Strip, curve: Curve, trace: Trace) -> None:
+    """Refuse a curve with no pick if another of its style runs beside it for much of the readable log."""
+    several = (trace.doubt == Doubt.AMBIGUOUS) & ~np.isnan(trace.candidates).any(1)
+    if not several.any() or several.sum() < MOSTLY_SEVERAL * np.sum(several | (trace.doubt == Doubt.NONE)):
+        return
+    start, stop = max(runs(several), key=lambda run: run[1] - run[0])
+    row = start + int(np.ptp(trace.candidates[start:stop], axis=1).argmax())
+    places = [strip.on_scan(row, column) for column in np.sort(to_column(trace.candidates[row]))]
+    choices = " or ".join(f"--pick {curve.name}@{y:.0f}={x:.0f}" for y, x in places)
+    raise InputError(f"the track has several {curve.style} curves; choose {curve.name} with {choices}")

@@ -1,0 +1,45 @@
+"""`replay`: runs saved settings, one file or a folder of them."""
+
+import os
+from pathlib import Path
+
+from selecttta.errors import InputError, OptionError, SelectTTAError
+from selecttta_welllog.digitizing import digitize
+from selecttta_welllog.saved import names_code, read_settings
+from selecttta_welllog.segmenting import Model
+
+
+def replay(
+    settings: str | os.PathLike[str], *, model: Model = None, progress: bool = False
+) -> dict[str, str | SelectTTAError]:
+    """Run a file from `digitize(save_settings=...)`, or each .json file in a folder.
+
+    Returns each file's summary, or its error: in a folder, one failure does not stop the others.
+    """
+    if not (given := Path(settings)).is_dir():
+        return {os.fspath(settings): _run(given, model, progress, {})}
+    files = sorted(file for file in given.iterdir() if file.suffix.lower() == ".json" and file.name[0] != ".")
+    if not files:
+        raise InputError(f"{given} holds no .json settings files")
+    outcomes: dict[str, str | SelectTTAError] = {}
+    written: dict[Path, Path] = {}
+    for file in files:
+        try:
+            outcomes[str(file)] = _run(file, model, progress, written)
+        except SelectTTAError as error:
+            outcomes[str(file)] = error.with_traceback(None)
+    return outcomes
+
+
+def _run(file: Path, model: Model, progress: bool, written: dict[Path, Path]) -> str:
+    keywords = read_settings(file)
+    if model is not None:
+        keywords["model"] = model
+    elif names_code(keywords.get("model")):
+        raise OptionError(
+            f"a settings file may not run code by itself; allow it with --model {keywords['model']}"
+        )
+    for path in (keywords[name].resolve() for name in ("out", "overlay") if keywords.get(name)):
+        if written.setdefault(path, file) != file:
+            raise OptionError(f"{written[path].name} writes {path} too")
+    return repr(digitize(**keywords, progress=progress))

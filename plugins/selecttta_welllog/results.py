@@ -1,0 +1,116 @@
+"""What a run found."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from selecttta.tables import format_table
+from selecttta_welllog.arrays import Floats, Ints, runs
+from selecttta_welllog.plan import Curve
+from selecttta_welllog.scales import DepthTies
+from selecttta_welllog.strip import Strip
+from selecttta_welllog.tracing import Doubt, Trace
+
+_GAPS_SHOWN = 12
+
+
+class Gap(NamedTuple):
+    """NULL samples from the depth `top` to `bottom`, both included."""
+
+    top: float
+    bottom: float
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class DigitizedCurve:
+    """One entry of `values` and of `confidence` for each depth. NaN is NULL, with confidence 0."""
+
+    name: str
+    unit: str
+    values: Floats
+    confidence: Floats
+    gaps: tuple[Gap, ...]
+
+    @property
+    def coverage(self) -> float:
+        return float(np.mean(~np.isnan(self.values)))
+
+    @classmethod
+    def sample(cls, curve: Curve, trace: Trace, rows: Floats, depth: Floats) -> "DigitizedCurve":
+        """Read a trace at the strip rows that the depths fall on."""
+        values = curve.scale.value_at(trace.place)
+        if curve.backup:
+            values = np.where(trace.lap == 0, values, curve.backup.value_at(trace.place))
+        doubt = np.where(np.isnan(values) & (trace.doubt == Doubt.NONE), Doubt.OFF_SCALE, trace.doubt)
+        every, nearest = np.arange(len(values)), np.rint(rows).astype(int).clip(0, len(values) - 1)
+        between = np.interp(rows, every, values)
+        sampled = np.where(np.isnan(between), values[nearest], between)
+        confidence = np.where(np.isnan(sampled), 0, trace.confidence[nearest])
+        return cls(curve.name, curve.unit, sampled, confidence, _gaps(doubt[nearest], depth))
+
+
+def _gaps(doubt: Ints, depth: Floats) -> tuple[Gap, ...]:
+    """Each NULL interval, with the reason that holds for most of it."""
+    return tuple(
+        Gap(
+            float(depth[start]),
+            float(depth[stop - 1]),
+            Doubt(int(np.bincount(doubt[start:stop]).argmax())).reason,
+        )
+        for start, stop in runs(doubt != Doubt.NONE)
+    )
+
+
+class TracedTrack(NamedTuple):
+    """What the overlay draws."""
+
+    strip: Strip
+    curves: tuple[Curve, ...]
+    traces: dict[str, Trace]
+    passes: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Digitized:
+    """The curves of one scan on one depth axis. `result["GR"]` gives a curve's values."""
+
+    depth: Floats
+    depth_unit: str
+    step: float
+    curves: dict[str, DigitizedCurve]
+    ties: DepthTies
+    tracks: tuple[TracedTrack, ...]
+    well: str = ""
+    uwi: str = ""
+    notes: tuple[str, ...] = ()
+    written: list[str] = field(default_factory=list)
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.curves[name].values
+
+    def gap_rows(self, name: str, gap: Gap) -> list[str]:
+        """A gap as the cells of a table: curve, depths, scan rows and reason."""
+        first, last = self.ties.row_at(np.array([gap.top, gap.bottom]))
+        return [name, f"{gap.top:.9g} to {gap.bottom:.9g}", f"{first:.0f} to {last:.0f}", gap.reason]
+
+    def __repr__(self) -> str:
+        lines = [f"{self.depth[0]:.9g} to {self.depth[-1]:.9g} {self.depth_unit}, step {self.step:g}"]
+        lines += [
+            f"{curve.name}: {curve.coverage:.1%} read, NULL intervals: {len(curve.gaps)}"
+            for curve in self.curves.values()
+        ]
+        gaps = [(curve.name, gap) for curve in self.curves.values() for gap in curve.gaps]
+        if gaps:
+            longest = sorted(gaps, key=lambda entry: entry[1].top - entry[1].bottom)[:_GAPS_SHOWN]
+            rows = [self.gap_rows(*entry) for entry in sorted(longest)]
+            lines.append(
+                format_table([["NULL in", f"depth ({self.depth_unit})", "scan rows", "reason"], *rows])
+            )
+        if len(gaps) > _GAPS_SHOWN:
+            lines.append(
+                f"and {len(gaps) - _GAPS_SHOWN} shorter ones, listed in a LAS file and an HTML overlay"
+            )
+        wrote = [f"wrote {', '.join(self.written)}"] if self.written else []
+        return "\n".join([*lines, *self.notes, *wrote])

@@ -1,0 +1,159 @@
+"""One track of a paper log: grid, curves and wear put together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from selecttta_welllog.arrays import Floats, Pixels
+from selecttta_welllog.strip import LEFT_EDGE, TRACK_WIDTH, Strip, array_reader, cut_strip
+from selecttta_welllog.synthetic.grid import draw_grid, random_divisions
+from selecttta_welllog.synthetic.noise import field, log_uniform, wave
+from selecttta_welllog.synthetic.pen import dash, draw_lines, visible_pieces
+from selecttta_welllog.synthetic.shapes import random_shape
+from selecttta_welllog.synthetic.wear import add_seam, annotate, scan
+
+_MASK_WIDTH = 3
+
+
+@dataclass(frozen=True)
+class Stroke:
+    """A curve to draw. `shape` gives each row's place in track widths, or NaN where the pen was off.
+
+    Past 0 or 1 the curve is off scale, and with `wraps` it comes back in from the other edge.
+    """
+
+    shape: Floats
+    dashed: bool = False
+    pen_width: float = 3
+    wraps: bool = False
+
+
+@dataclass(frozen=True)
+class GeneratedLog:
+    """A picture and its truth. In each row the track runs from column `left[row]` over `width` pixels."""
+
+    image: Pixels
+    left: Floats
+    width: int
+    strokes: tuple[Stroke, ...]
+
+    def strip(self) -> Strip:
+        grey = self.image if self.image.ndim == 2 else cv2.cvtColor(self.image, cv2.COLOR_RGB2GRAY)
+        return cut_strip(array_reader(grey), 0, self.left, self.left + self.width)
+
+    def mask(self, strip: Strip) -> Pixels:
+        """Classes in the strip's frame: the centre lines of solid (1) and dashed (2) curves, unbroken."""
+        mask = np.zeros(strip.grey.shape, np.uint8)
+        edge = np.full(len(self.left), float(LEFT_EDGE))
+        for stroke in sorted(self.strokes, key=lambda stroke: not stroke.dashed):
+            pieces = visible_pieces(stroke.shape, edge, TRACK_WIDTH, stroke.wraps)
+            lines = [np.c_[piece[:, 0], strip.strip_rows(piece[:, 1])] for piece in pieces]
+            draw_lines(mask, lines, _MASK_WIDTH, 1 + stroke.dashed)
+        return mask
+
+
+def generate_log(
+    seed: int,
+    *,
+    strokes: Sequence[Stroke] | None = None,
+    width: int | None = None,
+    height: int | None = None,
+    wear: float | None = None,
+    drift: float = 0.0,
+    seams: int = 0,
+) -> GeneratedLog:
+    """Draw one track. What is not given is drawn at random from the seed.
+
+    `wear` runs from 0 (a clean render) to 1 (a bad photocopy). The track wanders sideways over `drift`
+    track widths, and jumps at each of the `seams`.
+    """
+    rng = np.random.default_rng(seed)
+    width = width or int(log_uniform(rng, 220, 1100))
+    height = len(strokes[0].shape) if strokes else height or round(width * 0.42)
+    wear = rng.random() if wear is None else wear
+    unit = width / 400
+    divisions = random_divisions(rng)
+    if strokes is None:
+        strokes = _random_strokes(rng, height, width, divisions[0])
+        seams += int(rng.random() < 0.12 * wear)
+
+    seam_rows = rng.integers(0, height, seams)
+    left = _wander(rng, height, width, drift, seam_rows.tolist())
+    shape = (height, int(left.max() + 1.06 * width))
+    # Printed lines waver about the edges that a user gives or that are followed.
+    printed = left + wear * rng.random() * unit * wave(rng, height, rng.uniform(40, 200) * unit)
+    usual_pen = strokes[0].pen_width if strokes else log_uniform(rng, 1.5, 6) * unit
+    ink = draw_grid(rng, shape, printed, width, divisions, usual_pen, wear)
+    for stroke in strokes:
+        np.maximum(ink, _draw_stroke(rng, shape, stroke, left, width, wear), out=ink)
+    annotate(rng, ink, unit, rng.poisson(wear * min(2.5 * height / width, 1 + 0.3 * height / width)))
+    for row in seam_rows:
+        add_seam(rng, ink, int(row), unit)
+    finest_pen = min((stroke.pen_width for stroke in strokes), default=usual_pen)
+    return GeneratedLog(scan(rng, ink, finest_pen, unit, wear), left, width, tuple(strokes))
+
+
+def _wander(rng: np.random.Generator, height: int, width: int, drift: float, seam_rows: list[int]) -> Floats:
+    offset: Floats = np.zeros(height)
+    if drift:
+        offset = wave(rng, height, 8 * width)
+        offset *= drift * width / np.ptp(offset)
+        for row in seam_rows:
+            offset[row:] += rng.uniform(-0.04, 0.04) * width
+    return np.asarray(offset - offset.min() + round(0.06 * width))
+
+
+def _random_strokes(rng: np.random.Generator, height: int, width: int, grid_lines: Floats) -> list[Stroke]:
+    solid_count = rng.choice(4, p=[0.1, 0.6, 0.26, 0.04])
+    dashed_count = rng.choice(3, p=[0.25, 0.62, 0.13])
+    usual_pen = log_uniform(rng, 1.3, 7.5) * width / 400
+    strokes: list[Stroke] = []
+    for dashed in rng.permutation([False] * solid_count + [True] * dashed_count):
+        shape = random_shape(rng, height, width)
+        kind = rng.random()
+        if strokes and kind < 0.2:
+            # Two tools that measure nearly the same thing.
+            offset = rng.normal(0, 0.04) + 0.3 * (shape - shape.mean())
+            shape = np.nan_to_num(strokes[-1].shape, nan=0.5) + offset
+        elif strokes and kind < 0.4:
+            shape += np.nan_to_num(strokes[-1].shape, nan=0.5).mean() - shape.mean() + rng.normal(0, 0.05)
+        elif kind > 0.93:
+            line = grid_lines[np.abs(grid_lines - np.median(shape)).argmin()]
+            shape = line + rng.choice([-1, 1]) * np.maximum(shape - np.median(shape), 0)
+        pen_width = float(np.clip(usual_pen * log_uniform(rng, 0.65, 1.4), 1, 13))
+        if 0.87 < kind <= 0.93 and not dashed and 9 <= len(grid_lines) <= 13:
+            # A caliper in a hole that is in gauge: only its weight and its place tell it from the grid.
+            shape = rng.choice(grid_lines[:-1]) + rng.uniform(0.25, 0.75) * grid_lines[1]
+            shape = shape + rng.uniform(0.0003, 0.002) * wave(rng, height, width / 20)
+            pen_width = min(13, 1.4 * usual_pen)
+        if rng.random() < 0.1:
+            start = rng.integers(height)
+            shape[start : start + rng.integers(height // 4, height + 1)] = np.nan
+        strokes.append(Stroke(shape, bool(dashed), pen_width, wraps=rng.random() < 0.6))
+    return strokes
+
+
+def _draw_stroke(
+    rng: np.random.Generator, shape: tuple[int, int], stroke: Stroke, left: Floats, width: int, wear: float
+) -> Pixels:
+    unit = width / 400
+    pieces = visible_pieces(stroke.shape, left, width, stroke.wraps)
+    if stroke.dashed:
+        pieces = dash(rng, pieces, stroke.pen_width, unit)
+    ink: Pixels = np.zeros(shape, np.uint8)
+    tone = 255 * (1 - 0.4 * wear * rng.random() ** 2)
+    if rng.random() < 0.4 * wear and stroke.pen_width > 2.5:
+        # A fast beam exposes less film: strokes are thin and faint where the curve runs sideways.
+        draw_lines(ink, pieces, stroke.pen_width * rng.uniform(0.25, 0.6), tone)
+        speed = np.abs(np.gradient(np.nan_to_num(stroke.shape))) * width
+        exposure = np.maximum(1 / (1 + speed / log_uniform(rng, 6, 60)), 0.55)
+        ink = (ink * exposure[:, None].astype(np.float32)).astype(np.uint8)
+        ink = cv2.dilate(ink, np.ones((1, int(stroke.pen_width / 4) * 2 + 1), np.uint8))
+    else:
+        draw_lines(ink, pieces, stroke.pen_width, tone)
+    if rng.random() < 0.3 * wear:
+        kept = 1.05 + 0.3 * field(rng, shape, 5 * unit, 5 * unit)
+        ink = cv2.multiply(ink, np.clip(kept, 0, 1), dtype=cv2.CV_8U)
+    return ink

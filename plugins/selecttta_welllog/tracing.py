@@ -1,0 +1,243 @@
+"""From probability maps to one curve's place in each row, or the reason why it has none."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+from scipy.ndimage import (
+    binary_closing,
+    binary_opening,
+    gaussian_filter1d,
+    maximum_filter1d,
+    minimum_filter1d,
+    uniform_filter1d,
+)
+
+from selecttta_welllog.arrays import Flags, Floats, Ints, Pixels, runs
+from selecttta_welllog.gridlines import STRAIGHT_LINE, weigh_straight_lines
+from selecttta_welllog.identity import PICK_REACH, choose_among
+from selecttta_welllog.pathfinding import Path, Point, find_path
+from selecttta_welllog.strip import LEFT_EDGE, RIGHT_EDGE, TRACK_WIDTH, to_fraction
+from selecttta_welllog.wraps import count_laps
+
+# Lengths are in strip pixels.
+MOSTLY_SEVERAL = 0.3
+_FAINTEST = 0.15
+_LONGEST_BRIDGE = 8
+_SHORTEST_ISLAND = 24
+_RIVAL_ROWS = 300
+_MOST_CURVES = 4
+_PEGGED_ROWS = 16
+
+
+class Doubt(IntEnum):
+    """Why a row is NULL."""
+
+    NONE = 0
+    MISSING = 1
+    OFF_SCALE = 2
+    WRAPPED = 3
+    AMBIGUOUS = 4
+    DARK = 5
+    TRACK_LOST = 6
+    BLANK = 7
+
+    @property
+    def reason(self) -> str:
+        return (
+            "",
+            "no curve found",
+            "off scale",
+            "wrapped; declare the scale with --backup",
+            "several curves fit; choose with --pick",
+            "the track is black, or too dark to read",
+            "the track's borders were lost; give them with --track X0:X1@ROW",
+            "the track is blank",
+        )[self]
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One entry for each strip row."""
+
+    place: Floats
+    """Where the curve is on the paper, in track widths from the left edge; NaN if it is not known."""
+    lap: Ints
+    """0 on the main scale, 1 after the curve left by the right edge, -1 by the left."""
+    confidence: Floats
+    doubt: Ints
+    candidates: Floats
+    """[rows, 2]: the places of two curves of this style, where no pick chose between them; else NaN."""
+
+    def without(self, rows: Flags, doubt: Doubt) -> "Trace":
+        """The trace with these rows made NULL."""
+        return replace(
+            self,
+            place=np.where(rows, np.nan, self.place),
+            confidence=np.where(rows, 0, self.confidence),
+            doubt=np.where(rows, doubt, self.doubt),
+        )
+
+
+class Tracer:
+    """Finds the curves of one line style, given its probabilities (0 to 255) and those of the other style."""
+
+    def __init__(self, own: Pixels, other: Pixels, ink: Pixels) -> None:
+        self._own, self._other, self._ink = weigh_straight_lines(own, other, ink), other, ink
+        self._paths, self._rivalry = _find_curves(self._own, other)
+
+    def trace(
+        self, picks: Sequence[Point] = (), others: Sequence[Point] = (), backup_offset: float | None = None
+    ) -> Trace:
+        """Trace the curve that passes the `picks`, and not the points picked for `others`.
+
+        `backup_offset` places the backup scale (see `Curve.backup_offset`). Rows on any other lap are NULL.
+        """
+        paths = list(self._paths)
+        for pick in picks:
+            if min(path.nearest(pick)[0] for path in paths) > PICK_REACH:
+                paths.append(_bridge(_on_strokes(find_path(self._own, self._other, paths, pick))))
+        path, ambiguous, candidates = paths[0], self._rivalry, np.full((len(self._ink), 2), np.nan)
+        if picks and len(paths) > 1:
+            path, ambiguous = choose_among(paths, self._ink, picks, others)
+            path = _bridge(path)
+            ambiguous &= ~path.present
+        elif len(paths) > 1 and ambiguous.sum() < MOSTLY_SEVERAL * path.present.sum():
+            path, ambiguous = self._past_rivals()
+        elif len(paths) > 1:
+            both = ambiguous & paths[0].present & paths[1].present
+            candidates[both] = to_fraction(np.c_[paths[0].centre, paths[1].centre][both])
+
+        laps, lap_known = count_laps(path, backup_offset)
+        confidence = uniform_filter1d(np.where(path.present, path.own, 0), 5).clip(0, 1)
+        trace = Trace(to_fraction(_sharpen(path)), laps, confidence, np.zeros(len(laps), int), candidates)
+        declared = (laps == 0) | (laps == np.sign(backup_offset or 0))
+        return (
+            trace.without(~declared | ~lap_known, Doubt.WRAPPED if backup_offset is None else Doubt.OFF_SCALE)
+            .without(~path.present, Doubt.MISSING)
+            .without(_off_scale(path), Doubt.OFF_SCALE)
+            .without(ambiguous, Doubt.AMBIGUOUS)
+        )
+
+    def _past_rivals(self) -> tuple[Path, Flags]:
+        """The curve that is alone for most of the log, followed through the stretches where it is not."""
+        first = self._paths[0]
+        alone = first.present & ~np.any([path.present for path in self._paths[1:]], axis=0)
+        rows = [(start + stop) // 2 for start, stop in runs(alone) if stop - start > _RIVAL_ROWS / 3]
+        chosen, ambiguous = choose_among(
+            self._paths, self._ink, [(row, int(first.centre[row])) for row in rows], []
+        )
+        parts = (np.where(self._rivalry, *pair) for pair in zip(astuple(chosen), astuple(first), strict=True))
+        path = _bridge(Path(*parts))
+        return path, ambiguous & self._rivalry & ~path.present
+
+
+def _find_curves(own: Pixels, other: Pixels) -> tuple[list[Path], Flags]:
+    """The clearest curve, then each further one of its style; and the rows in which there are several."""
+    paths = [_clean(find_path(own, other, []))]
+    rivalry = np.zeros(len(own), bool)
+    window = min(_RIVAL_ROWS, len(own))
+
+    def lasting(rows: Flags, share: float) -> Flags:
+        return np.asarray(uniform_filter1d(rows.astype(float), window) > share)
+
+    # Looking for a path is slow, and most tracks hold nothing more to find.
+    while len(paths) < _MOST_CURVES and lasting(_rows_with_more(own, paths), 0.6).any():
+        path = _clean(find_path(own, other, paths))
+        sure = path.present & paths[0].present & (path.own > 0.6) & ~path.touches(paths[0])
+        # A dashed curve passes for solid here and there; a second solid curve does so throughout.
+        beside = lasting(sure, 0.6) & ~lasting(path.present & (path.other > path.own), 0.08)
+        if beside.sum() < window / 4:
+            break
+        paths.append(path)
+        rivalry |= maximum_filter1d(beside, window) & minimum_filter1d(maximum_filter1d(sure, 33), 33)
+    return [_without_loose_ends(path, paths) for path in paths], rivalry
+
+
+def _rows_with_more(own: Pixels, paths: list[Path]) -> Flags:
+    rows, columns = np.divmod(np.flatnonzero(own > 150), own.shape[1])
+    free = np.ones(len(rows), bool)
+    for path in paths:
+        free &= (columns < path.low[rows] - 2) | (columns > path.high[rows] + 2)
+    return np.bincount(rows[free], minlength=len(own)) > 0
+
+
+def _on_strokes(path: Path) -> Path:
+    """Without the rows on blank paper, on a depth line across the curve, or under the other style."""
+    around = np.pad(path.centre, 4, "edge")
+    before, after = around[:-8], around[8:]
+    across = (path.low < np.minimum(before, after) - 30) & (path.high > np.maximum(before, after) + 30)
+    across &= path.high - path.low > TRACK_WIDTH / 2
+    # Where the other style crosses, its stroke hides this one.
+    hidden = path.other > 2 * path.own
+    hidden &= ~binary_opening(hidden, np.ones(_LONGEST_BRIDGE - 1)) & (path.high - path.low > 6)
+    return replace(path, present=path.present & (path.own + path.other >= _FAINTEST) & ~across & ~hidden)
+
+
+def _clean(path: Path) -> Path:
+    """Keep the rows that lie on a stroke, bridge short gaps, and drop stray marks."""
+    path = _bridge(_on_strokes(path))
+    present = path.present.copy()
+    for start, stop in path.stretches():
+        own, other = path.own[start:stop], path.other[start:stop]
+        if own.mean() < 0.3 * other.mean():
+            present[start:stop] = False
+    at_edge = (path.low <= LEFT_EDGE + 4) | (path.high >= RIGHT_EDGE - 4)
+    for start, stop in runs(present | binary_closing(present, np.ones(2 * _LONGEST_BRIDGE))):
+        short = stop - start < min(_SHORTEST_ISLAND, len(present) // 2) and not at_edge[start:stop].any()
+        if short or np.sum(path.own[start:stop] > 0.5) < min(0.15 * (stop - start), 50):
+            present[start:stop] = False
+    return replace(path, present=present)
+
+
+def _without_loose_ends(path: Path, paths: list[Path]) -> Path:
+    """Drop a straight line that comes from no sure stroke, or leads to none: it may be the grid."""
+    present = path.present.copy()
+
+    def leads_on(end: int, step: int) -> bool:
+        point = (min(max(end + 3 * step, 0), len(present) - 1), int(path.centre[end]))
+        return any(other.nearest(point)[0] <= 4 for other in paths if other is not path)
+
+    for start, stop in path.stretches():
+        firm = binary_opening(path.own[start:stop] > STRAIGHT_LINE + 0.02, np.ones(min(4, stop - start)))
+        sure = np.flatnonzero(firm) + start
+        head, tail = (sure[0], sure[-1] + 1) if len(sure) else (stop, start)
+        for first, last, end, step in ((start, head, start, -1), (tail, stop, stop - 1, 1)):
+            if last - first > _LONGEST_BRIDGE and not leads_on(end, step):
+                present[first:last] &= np.mean(np.abs(np.diff(path.centre[first:last])) < 0.3) < 0.6
+    return replace(path, present=present)
+
+
+def _bridge(path: Path) -> Path:
+    """Join ends that are a few rows apart and nearly in line: the gap of a dash, a crossing, a white seam."""
+    present, centre, low, high = path.present.copy(), path.centre.copy(), path.low.copy(), path.high.copy()
+    for start, stop in runs(~present):
+        if start > 0 and stop < len(present) and stop - start <= _LONGEST_BRIDGE:
+            apart = max(low[stop] - high[start - 1], low[start - 1] - high[stop])
+            if apart <= 24 + 4 * (stop - start):
+                centre[start:stop] = np.linspace(centre[start - 1], centre[stop], stop - start + 2)[1:-1]
+                low[start:stop], high[start:stop] = centre[start:stop] - 1, centre[start:stop] + 2
+                present[start:stop] = True
+    return replace(path, present=present, centre=centre, low=low, high=high)
+
+
+def _sharpen(path: Path) -> Floats:
+    """Undo the smoothing that a stroke's own thickness brings, which would cut every spike short."""
+    centre = path.centre.copy()
+    for start, stop in path.stretches():
+        rows = slice(start, stop)
+        if stop - start > 4:
+            detail = centre[rows] - gaussian_filter1d(centre[rows], 1.3, mode="nearest")
+            centre[rows] = np.clip(centre[rows] + 0.7 * detail, path.low[rows], path.high[rows])
+    return centre
+
+
+def _off_scale(path: Path) -> Flags:
+    """Rows in which the pen lies against an edge, and gaps that the curve enters and leaves by an edge."""
+    against = path.present & ((path.centre <= LEFT_EDGE + 1) | (path.centre >= RIGHT_EDGE - 1))
+    off = np.asarray(binary_opening(against, np.ones(_PEGGED_ROWS)))
+    at_edge = (path.low <= LEFT_EDGE + 4) | (path.high >= RIGHT_EDGE - 4)
+    for start, stop in runs(~path.present):
+        off[start:stop] = start > 0 and stop < len(off) and at_edge[start - 1] and at_edge[stop]
+    return off

@@ -1,0 +1,199 @@
+"""Training the U-Net on generated logs."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from selecttta.errors import OptionError, unknown
+from selecttta.files import check_writable
+from selecttta_welllog.arrays import Pixels
+from selecttta_welllog.strip import STRIP_WIDTH, ink_of
+from selecttta_welllog.synthetic import generate_log
+from selecttta_welllog.unet import CLASSES, UNet
+from selecttta_welllog.weights import load_tensors, save_tensors
+
+# What a missed pixel costs, against 1 minus that for a false one. Dice is the even case.
+MISS_WEIGHTS = {"dice": 0.5, "tversky": 0.7}
+_LOG_ROWS = 168
+_MOST_LOGS = 100_000
+_QUICK_LOOK = 320
+_OPTIMIZER = "optimizer/"
+_CROP = 128
+_BATCH = 16
+_PEAK_RATE = 5e-3
+
+
+def overlap_loss(logits: Tensor, target: Tensor, miss_weight: float) -> Tensor:
+    """Tversky loss over the two curve classes, plus cross-entropy, which keeps probabilities meaningful."""
+    log_probabilities = logits.float().log_softmax(1)
+    claimed = log_probabilities[:, 1:].exp()
+    truth = torch.stack([target == 1, target == 2], 1).float()
+    hits, claims, truths = (part.sum((0, 2, 3)) for part in (claimed * truth, claimed, truth))
+    overlap = (hits + 1) / ((1 - miss_weight) * claims + miss_weight * truths + 1)
+    return 1 - overlap.mean() + 4 * torch.nn.functional.nll_loss(log_probabilities, target)
+
+
+def draw_logs(seeds: range) -> Pixels:
+    """Return [log, ink or mask, rows, columns]."""
+    logs = np.empty((len(seeds), 2, _LOG_ROWS, STRIP_WIDTH), np.uint8)
+    for slot, seed in zip(logs, tqdm(seeds, "Drawing logs", disable=None), strict=True):
+        log = generate_log(seed)
+        strip = log.strip()
+        slot[0], slot[1] = ink_of(strip.grey)[:_LOG_ROWS], log.mask(strip)[:_LOG_ROWS]
+    return logs
+
+
+def _crop(rng: np.random.Generator, log: Pixels) -> Pixels:
+    """Cut a square, most often around a curve: most of a track is empty grid."""
+    top = rng.integers(_LOG_ROWS - _CROP + 1)
+    on_curve = np.flatnonzero(log[1, top + rng.integers(_CROP)])
+    centre = rng.integers(STRIP_WIDTH)
+    if len(on_curve) and rng.random() < 0.75:
+        centre = rng.choice(on_curve) + rng.integers(-40, 41)
+    left = min(max(int(centre) - _CROP // 2, 0), STRIP_WIDTH - _CROP)
+    down, across = rng.choice([-1, 1], 2)
+    return log[:, top : top + _CROP, left : left + _CROP][:, ::down, ::across]
+
+
+def batches(rng: np.random.Generator, logs: Pixels) -> Iterator[tuple[Tensor, Tensor]]:
+    order = rng.permutation(len(logs))
+    for start in range(0, len(logs), _BATCH):
+        crops = torch.from_numpy(
+            np.stack([_crop(rng, logs[index]) for index in order[start : start + _BATCH]])
+        )
+        yield crops[:, :1] / 255, crops[:, 1].long()
+
+
+class Optimizer:
+    """Muon for the hidden convolutions and AdamW for the rest."""
+
+    def __init__(self, model: UNet) -> None:
+        named = dict(model.named_parameters())
+        self._kernels = [
+            kernel
+            for name, kernel in named.items()
+            if kernel.ndim == 4 and kernel.shape[1] > 1 and "head" not in name
+        ]
+        others = [other for other in named.values() if all(other is not kernel for kernel in self._kernels)]
+        # Muon takes matrices only, so it is given views that share the kernels' memory.
+        self._matrices = [self._as_matrix(kernel.detach()) for kernel in self._kernels]
+        self._parts = [
+            torch.optim.Muon(self._matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.AdamW(others, weight_decay=0.0, fused=True),
+        ]
+
+    @staticmethod
+    def _as_matrix(kernel: Tensor) -> Tensor:
+        return kernel.permute(0, 2, 3, 1).view(len(kernel), -1)
+
+    def step(self, progress: float) -> None:
+        for matrix, kernel in zip(self._matrices, self._kernels, strict=True):
+            assert kernel.grad is not None
+            matrix.grad = self._as_matrix(kernel.grad)
+        for part in self._parts:
+            part.param_groups[0]["lr"] = _PEAK_RATE * min(0.05 + progress * 50, 1.0, (1.01 - progress) / 0.7)
+            part.step()
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {
+            f"{part}/{index}/{name}": value
+            for part, optimizer in enumerate(self._parts)
+            for index, state in optimizer.state_dict()["state"].items()
+            for name, value in state.items()
+        }
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        saved = [optimizer.state_dict() for optimizer in self._parts]
+        for key, value in tensors.items():
+            part, index, name = key.split("/")
+            parameter = self._parts[int(part)].param_groups[0]["params"][int(index)]
+            if value.shape == parameter.shape:
+                # Fused AdamW walks through memory, so its state must be laid out as the parameter is.
+                value = torch.empty_like(parameter).copy_(value)
+            saved[int(part)]["state"].setdefault(int(index), {})[name] = value
+        for optimizer, state in zip(self._parts, saved, strict=True):
+            optimizer.load_state_dict(state)
+
+
+@torch.no_grad()
+def validate(model: UNet, logs: Pixels) -> dict[str, float]:
+    """Return each curve class's Dice score."""
+    model.eval()
+    counts = torch.zeros(len(CLASSES) ** 2)
+    for ink, target in batches(np.random.default_rng(0), logs):
+        with torch.autocast("cpu"):
+            predicted = model(ink).max(1).indices
+        counts += torch.bincount((target * len(CLASSES) + predicted).ravel(), minlength=len(counts))
+    confusion = counts.view(len(CLASSES), -1)
+    scores = 2 * confusion.diag() / (confusion.sum(0) + confusion.sum(1)).clamp(min=1)
+    return dict(zip(CLASSES[1:], scores[1:].tolist(), strict=True))
+
+
+def train_unet(
+    out: str | os.PathLike[str], *, loss: str = "dice", logs: int = 15_000, epochs: int = 18, seed: int = 0
+) -> dict[str, float]:
+    """Train on 80% of `logs` generated logs, write the weights, and return Dice scores on the other 20%.
+
+    Each epoch leaves `OUT.checkpoint`. The same call resumes from it, and ends with the same weights.
+    """
+    if loss not in MISS_WEIGHTS:
+        raise unknown("loss", loss, MISS_WEIGHTS)
+    if not 5 <= logs <= _MOST_LOGS or epochs < 1 or seed < 0:
+        raise OptionError(
+            f"training needs 5 to {_MOST_LOGS:,} logs, an epoch or more, and a seed of 0 or more"
+        )
+    out = check_writable(out)
+    checkpoint = out.with_name(out.name + ".checkpoint")
+    recipe = {"loss": loss, "logs": str(logs), "epochs": str(epochs), "seed": str(seed)}
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        model = UNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimizer = Optimizer(model)
+    done = _resume(checkpoint, recipe, model, optimizer) if checkpoint.exists() else 0
+
+    training, validation = np.split(draw_logs(range(seed * logs, (seed + 1) * logs)), [logs * 4 // 5])
+    steps = -(-len(training) // _BATCH)
+    with tqdm(
+        desc="Training", total=epochs * steps, initial=done * steps, unit="step", disable=None
+    ) as progress:
+        for epoch in range(done, epochs):
+            model.train()
+            for step, (ink, target) in enumerate(batches(np.random.default_rng([seed, epoch]), training)):
+                with torch.autocast("cpu"):
+                    logits = model(ink)
+                model.zero_grad()
+                overlap_loss(logits, target, MISS_WEIGHTS[loss]).backward()
+                optimizer.step((epoch * steps + step) / (epochs * steps))
+                progress.update()
+            state = model.state_dict() | {
+                _OPTIMIZER + key: value for key, value in optimizer.tensors().items()
+            }
+            save_tensors(checkpoint, state, recipe | {"done": str(epoch + 1)})
+            scores = validate(model, validation[:_QUICK_LOOK])
+            progress.write(f"epoch {epoch + 1} of {epochs}: {describe(scores)}", file=sys.stderr)
+    scores = validate(model, validation)
+    save_tensors(out, model.state_dict(), recipe | {"validation": describe(scores)})
+    checkpoint.unlink()
+    return scores
+
+
+def describe(scores: dict[str, float]) -> str:
+    return "Dice " + ", ".join(f"{score:.3f} {name}" for name, score in scores.items())
+
+
+def _resume(checkpoint: Path, recipe: dict[str, str], model: UNet, optimizer: Optimizer) -> int:
+    """Restore both from the checkpoint, and return how many epochs it had done."""
+    tensors, metadata = load_tensors(checkpoint)
+    for name in (name for name in recipe if metadata.get(name) != recipe[name]):
+        raise OptionError(
+            f"{checkpoint} is from a run with {name} {metadata.get(name)}; match it or delete it"
+        )
+    model.load_state_dict({key: tensors.pop(key) for key in model.state_dict()})
+    optimizer.restore({key.removeprefix(_OPTIMIZER): value for key, value in tensors.items()})
+    return int(metadata["done"])

@@ -1,0 +1,115 @@
+"""The shipped U-Net and the tracer together, on generated logs."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import selecttta
+from selecttta_vision.views import Shift
+from selecttta_welllog import curve_error, load_unet, wrap_segmenter
+from selecttta_welllog.synthetic import Stroke, photograph
+
+BOTH = ["A::0:1", "B::0:1:dashed"]
+
+
+def assert_traced(values, truth, mae=0.005, coverage=0.97):
+    error = curve_error(values, truth)
+    assert error.mae < mae
+    assert error.coverage >= coverage
+
+
+@pytest.mark.parametrize("photo", [False, True])
+def test_solid_and_dashed_keep_their_identity_through_crossings(logs, two_curves, photo):
+    result = logs.read(photograph(two_curves, 1) if photo else two_curves, BOTH)
+    for name, stroke in zip("AB", two_curves.strokes, strict=True):
+        assert_traced(result[name], stroke.shape)
+        assert np.median(result.curves[name].confidence) > 0.7
+
+
+@pytest.mark.parametrize(("width", "pen"), [(240, 1), (600, 3), (1100, 13)])
+def test_any_width_and_pen(logs, width, pen):
+    shape = logs.wave(width, 0.5, 0.2, width / 2)
+    assert_traced(logs.read(logs.draw(Stroke(shape, pen_width=pen), width=width))["A"], shape)
+
+
+def test_sharp_spikes_reach_their_tips(logs):
+    shape, tips = logs.wave(400, 0.3, 0.03), [70, 190, 310]
+    for tip in tips:
+        shape += 0.4 * np.maximum(1 - np.abs(np.arange(400) - tip) / 7, 0)
+    values = logs.read(logs.draw(Stroke(shape, pen_width=2.5)))["A"]
+    assert [values[tip - 2 : tip + 3].max() for tip in tips] == pytest.approx(shape[tips], abs=0.04)
+
+
+@pytest.mark.parametrize("seed", range(10**6 + 3, 10**6 + 7))
+def test_a_missing_stretch_is_null_and_listed_never_the_grid_or_the_other_curve(logs, seed):
+    shape = logs.wave(700, 0.35)
+    shape[250:450] = np.nan
+    log = logs.draw(Stroke(shape), Stroke(logs.wave(700, 0.65, period=240), dashed=True), seed=seed, wear=0.4)
+    curve = logs.read(log).curves["A"]
+    assert np.isnan(curve.values[262:438]).all()
+    assert not curve.confidence[262:438].any()
+    assert any(gap.top <= 262 and gap.bottom >= 438 and gap.reason == "no curve found" for gap in curve.gaps)
+    assert_traced(curve.values, shape, coverage=0.95)
+
+
+@pytest.mark.parametrize("seed", range(10**6, 10**6 + 6))
+def test_a_bare_worn_grid_gives_no_values(logs, seed):
+    result = logs.read(logs.draw(Stroke(np.full(500, np.nan)), seed=seed, wear=0.6), BOTH, fixed_edges=True)
+    assert np.isnan([result["A"], result["B"]]).all()
+
+
+def test_a_straight_stretch_of_curve_is_not_taken_for_the_grid(logs):
+    shape = logs.wave(900, 0.43, 0.1, 150)
+    shape[300:600] = shape[300]
+    shape[600:] += shape[300] - shape[600]
+    assert_traced(logs.read(logs.draw(Stroke(shape, pen_width=2)))["A"], shape)
+
+
+@pytest.mark.parametrize("pegged", [False, True])
+def test_off_scale_is_null(logs, pegged):
+    shape = 0.75 + 0.45 * np.sin(np.arange(600) / 190)
+    curve = logs.read(logs.draw(Stroke(np.minimum(shape, 1) if pegged else shape))).curves["A"]
+    assert np.isnan(curve.values[shape > 1.04]).all()
+    assert {gap.reason for gap in curve.gaps} == {"off scale"}
+    assert_traced(curve.values[shape < 0.96], shape[shape < 0.96])
+
+
+@pytest.mark.parametrize("fixed_edges", [False, True])
+@pytest.mark.parametrize(("grey", "reason"), [(255, "blank"), (0, "black")])
+def test_a_blank_or_black_track_is_null_and_says_so(logs, two_curves, grey, reason, fixed_edges):
+    result = logs.read(
+        replace(two_curves, image=np.full_like(two_curves.image, grey)), fixed_edges=fixed_edges
+    )
+    assert np.isnan(result["A"]).all()
+    assert reason in str(result)
+
+
+def test_only_doubtful_stretches_get_views(logs, two_curves):
+    clear = logs.draw(Stroke(logs.wave(500, 0.5)))
+    assert logs.read(clear).tracks[0].passes == 1
+    assert logs.read(clear, adaptive=False).tracks[0].passes == 8
+    assert logs.read(photograph(two_curves, 1), BOTH).tracks[0].passes > 1
+
+
+@pytest.mark.parametrize("aggregate", ["mean", "stta"])
+def test_registration_is_what_makes_views_agree(logs, two_curves, aggregate):
+    options = {"adaptive": False, "aggregate": aggregate}
+    registered, loose = (logs.read(two_curves, register=on, **options).curves["A"] for on in (True, False))
+    assert_traced(registered.values, two_curves.strokes[0].shape)
+    assert loose.confidence.mean() < registered.confidence.mean() - 0.1
+
+
+@pytest.mark.parametrize("views", ["vflip", "d4", "turns", [(lambda x: x.flip(-2), lambda x: x.flip(-2))]])
+def test_views_that_upset_depth_are_refused(views):
+    with pytest.raises(selecttta.ViewError, match="reverses depth"):
+        wrap_segmenter(views=views)
+
+
+def test_own_views_and_own_segmenter(logs, two_curves):
+    unet = load_unet()
+    swapped = logs.read(two_curves, BOTH, model=lambda ink: unet(ink)[:, [0, 2, 1]], views=[Shift(1)])
+    assert_traced(swapped["A"], two_curves.strokes[1].shape)
+    with pytest.raises(selecttta.ModelError, match="gives 2 classes"):
+        logs.read(two_curves, model=torch.nn.Conv2d(1, 2, 1))

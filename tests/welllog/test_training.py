@@ -1,0 +1,56 @@
+import pytest
+import torch
+from safetensors.torch import save_file
+
+import selecttta
+from selecttta_welllog import load_unet, training
+from selecttta_welllog.weights import SHIPPED, load_tensors
+
+SMALL = {"logs": 10, "epochs": 2}
+
+
+def test_a_resumed_run_ends_with_the_same_weights(tmp_path, monkeypatch):
+    selecttta.train_unet(tmp_path / "whole.safetensors", **SMALL)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    resumed = tmp_path / "resumed.safetensors"
+    with monkeypatch.context() as patch:
+        patch.setattr(training, "validate", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            selecttta.train_unet(resumed, **SMALL)
+    assert load_tensors(tmp_path / "resumed.safetensors.checkpoint")[1]["done"] == "1"
+    with pytest.raises(selecttta.OptionError, match="from a run with loss dice"):
+        selecttta.train_unet(resumed, loss="tversky", **SMALL)
+    selecttta.train_unet(resumed, **SMALL)
+
+    torch.testing.assert_close(*(load_unet(path).state_dict() for path in tmp_path.iterdir()), rtol=0, atol=0)
+
+
+def test_tversky_minds_a_miss_more_than_dice_does():
+    target = torch.zeros(1, 8, 8, dtype=torch.long)
+    target[:, :2], target[:, 4:6] = 1, 2
+    half = target.clone()
+    half[..., 4:] = 0
+    logits = 5.0 * torch.nn.functional.one_hot(half, 3).permute(0, 3, 1, 2)
+    dice, tversky = (training.overlap_loss(logits, target, training.MISS_WEIGHTS[name]) for name in SHIPPED)
+    assert tversky > dice + 0.03
+
+
+@pytest.mark.parametrize("loss", ["dice"])
+def test_shipped_weights_are_small_and_from_the_full_recipe(loss):
+    recipe = load_tensors(SHIPPED[loss])[1]
+    assert (recipe["loss"], recipe["logs"], recipe["epochs"]) == (loss, "15000", "18")
+    assert "done" not in recipe
+    assert SHIPPED[loss].stat().st_size < 5e6
+    assert load_unet(loss)(torch.zeros(1, 1, 33, 47)).shape == (1, 3, 33, 47)
+
+
+def test_foreign_weights_are_refused(tmp_path):
+    save_file({"weight": torch.zeros(1)}, tmp_path / "other.safetensors")
+    torch.save({}, tmp_path / "pickled.pt")
+    with pytest.raises(selecttta.ModelError, match="has the format None"):
+        load_unet(tmp_path / "other.safetensors")
+    with pytest.raises(selecttta.ModelError, match="as safetensors"):
+        load_unet(tmp_path / "pickled.pt")
