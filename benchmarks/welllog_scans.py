@@ -27,7 +27,8 @@ JOBS = {
         3500,
         44600,
         "--track 312:819@24570 --curve GR:gAPI:0:200 --curve CALI:in:6:16 "
-        "--pick GR@20400=525 --pick CALI@20400=500 --pick GR@34000=383 --pick CALI@34000=545",
+        "--pick GR@20400=525 --pick CALI@20400=500 --pick GR@30400=376 --pick CALI@30400=528 "
+        "--pick GR@34000=383 --pick CALI@34000=545 --pick GR@40450=444 --pick CALI@40450=556",
     ),
     "4705300069_gr_i, track 1": (
         15200,

@@ -6,6 +6,7 @@ from scipy.ndimage import grey_opening
 from torch import nn
 
 from selecttta_welllog import curve_error, load_unet, wrap_segmenter
+from selecttta_welllog.reading import tracers
 from selecttta_welllog.segmenting import Maps, segment
 from selecttta_welllog.strip import ink_of
 from selecttta_welllog.synthetic import GeneratedLog, photograph
@@ -71,7 +72,7 @@ def places(log: GeneratedLog, segmenters: dict) -> dict[str, tuple[np.ndarray, f
     for name, segmenter in [*segmenters.items(), (RAW_INK, None)]:
         if segmenter:
             maps = segment(segmenter, ink)
-            traces = [Tracer(*maps.own_and_other(dashed), ink).trace() for dashed in (False, True)]
+            traces = [tracer.trace() for _, tracer in tracers(maps, ink)]
         else:
             # The tracer is told one point of each curve, a help that the U-Net does not get.
             maps, row = raw_ink(ink), len(log.left) // 2

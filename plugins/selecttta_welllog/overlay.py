@@ -152,8 +152,8 @@ def write_label(picture: Pixels, text: str, x: int, baseline: int, colour: int |
     """Write without smoothing, which would turn palette indices into other colours."""
     area = picture[max(0, baseline - 14) : baseline + 4, x : x + 10 * len(text)]
     letters = np.zeros((18, 10 * len(text)), np.uint8)
-    cv2.putText(letters, text, (0, 14), cv2.FONT_HERSHEY_SIMPLEX, 0.48, (255,))
-    area[letters[: area.shape[0], : area.shape[1]] > 90] = colour
+    cv2.putText(letters, text, (0, 14), cv2.FONT_HERSHEY_SIMPLEX, 0.52, (255,))
+    area[letters[: area.shape[0], : area.shape[1]] > 135] = colour
 
 
 def _png(indices: Pixels) -> bytes:

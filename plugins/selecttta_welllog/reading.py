@@ -1,6 +1,7 @@
 """Reads one track of a scan: its course, its strip, its probabilities and its traces."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from selecttta_welllog.segmenting import Maps, segment
 from selecttta_welllog.strip import LEFT_EDGE, RIGHT_EDGE, Strip, cut_strip, ink_of, to_column
 from selecttta_welllog.tracing import MOSTLY_SEVERAL, Doubt, Trace, Tracer
 
+MAX_LENGTH = 2000
 _DARK_ABOVE = 0.52
 _DIM_ABOVE = 0.3
 _LARGE_JUMP = 0.07
@@ -35,6 +37,10 @@ def check_on_scan(scan: Scan, track: Track, ties: DepthTies) -> None:
             raise InputError(
                 f"the track {left:g}:{right:g}{'' if at is None else f'@{at:.10g}'} is outside {size}"
             )
+        if np.ptp([*ties.rows, ties.rows[0] if at is None else at]) > MAX_LENGTH * (right - left):
+            raise InputError(
+                f"the track {left:g}:{right:g} is longer than the limit of {MAX_LENGTH:,} times its width"
+            )
     for curve in track.curves:
         for row, _ in (pick for pick in curve.picks if not ties.rows[0] <= pick.row <= ties.rows[-1]):
             raise InputError(f"the pick of {curve.name} at row {row:.10g} is outside the depth ties")
@@ -45,7 +51,10 @@ def find_strip(scan: Scan, track: Track, ties: DepthTies, fixed_edges: bool) -> 
     top, bottom = min(int(ties.rows[0]), scan.height - 1), min(int(np.ceil(ties.rows[-1])) + 1, scan.height)
     edges = track.edges[0]
     # Edges that were read outside the ties are followed from there.
-    start, stop = min(top, int(edges.row or top)), min(max(bottom, int(edges.row or 0) + 1), scan.height)
+    start, stop = (
+        min(top, top if edges.row is None else int(edges.row)),
+        min(max(bottom, int(edges.row or 0) + 1), scan.height),
+    )
     course, rows = follow_track(scan.read, start, stop, edges), slice(top - start, bottom - start)
     left, right, follows = course.left[rows], course.right[rows], len(track.edges) == 1 and not fixed_edges
     if not follows:
@@ -100,12 +109,24 @@ def trace_curves(
                     f"no curve passes near the pick {curve.name}@{pick.row:.10g}={pick.column:g}"
                 )
     traces = {}
-    for dashed in {curve.dashed for curve in curves}:
-        tracer = Tracer(*maps.own_and_other(dashed), ink)
+    for dashed, tracer in tracers(maps, ink, {curve.dashed for curve in curves}):
         for curve in (curve for curve in curves if curve.dashed == dashed):
             others = [point for name, picked in points.items() if name != curve.name for point in picked]
             traces[curve.name] = tracer.trace(points[curve.name], others, curve.backup_offset)
-    return {curve.name: traces[curve.name] for curve in curves}
+    shared = {curve.name: np.zeros(len(ink), bool) for curve in curves}
+    for one, other in permutations(curves, 2):
+        shared[one.name] |= (one.dashed == other.dashed) & traces[one.name].coincides_with(traces[other.name])
+    return {name: traces[name].without(rows, Doubt.AMBIGUOUS) for name, rows in shared.items()}
+
+
+def tracers(
+    maps: Maps, ink: Pixels, dashed: Collection[bool] = (False, True)
+) -> Iterator[tuple[bool, Tracer]]:
+    """A tracer for each of the styles, solid first."""
+    tracer = None
+    for style in sorted(dashed):
+        tracer = tracer.for_other_style() if tracer else Tracer(*maps.own_and_other(style), ink)
+        yield style, tracer
 
 
 def _nearest_stroke(maps: Maps, dashed: bool, point: Point) -> Point | None:

@@ -91,6 +91,7 @@ class DepthTies:
     def default_step(self) -> float:
         """The largest of ..., 0.1, 0.2, 0.5, 1, ... that spans at most two rows, so that spikes survive."""
         most = 2 * float(np.min(np.diff(self.depths) / np.diff(self.rows)))
+        most = min(most, self.depths[-1] - self.depths[0])
         exponent = int(np.floor(np.log10(most)))
         steps = (float(f"{digit}e{power}") for digit in (1, 2, 5) for power in (exponent - 1, exponent))
         return max(step for step in steps if step <= most * (1 + 1e-9))

@@ -16,9 +16,10 @@ from selecttta_vision.folders import images_in
 from selecttta_welllog.arrays import Floats, Pixels
 from selecttta_welllog.metrics import curve_error
 from selecttta_welllog.plan import NARROWEST_TRACK
+from selecttta_welllog.reading import tracers
 from selecttta_welllog.scan import Scan
+from selecttta_welllog.segmenting import Maps
 from selecttta_welllog.strip import cut_strip, ink_of
-from selecttta_welllog.tracing import Tracer
 
 _COLUMNS = {"solid": "column", "dashed": "dashed"}
 
@@ -81,8 +82,9 @@ class CurveScorer(Scorer):
     def tally(self, answers: Tensor, target: _Truth) -> Tallies:
         tallies = np.full((len(answers), len(_COLUMNS), 2), np.nan)
         for tally, maps in zip(tallies, (answers[:, 1:] * 255).round().byte().cpu().numpy(), strict=True):
-            for style in np.flatnonzero(~np.isnan(target.places).all(1)):
-                place = Tracer(maps[style], maps[1 - style], target.ink).trace().place
+            known = [dashed for dashed in (False, True) if not np.isnan(target.places[int(dashed)]).all()]
+            for dashed, tracer in tracers(Maps(maps[0], maps[1], 0), target.ink, known):
+                place, style = tracer.trace().place, int(dashed)
                 error = curve_error(
                     np.interp(target.rows, np.arange(len(place)), place), target.places[style]
                 )

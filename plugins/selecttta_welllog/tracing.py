@@ -24,6 +24,7 @@ from selecttta_welllog.wraps import count_laps
 # Lengths are in strip pixels.
 MOSTLY_SEVERAL = 0.3
 _FAINTEST = 0.15
+_HINT_OF_OTHER = 0.1
 _LONGEST_BRIDGE = 8
 _SHORTEST_ISLAND = 24
 _RIVAL_ROWS = 300
@@ -70,6 +71,13 @@ class Trace:
     candidates: Floats
     """[rows, 2]: the places of two curves of this style, where no pick chose between them; else NaN."""
 
+    def coincides_with(self, other: "Trace") -> Flags:
+        """Stretches in which both follow one stroke through its swings. One of them has lost its own."""
+        same = np.abs(self.place - other.place) < 2 / TRACK_WIDTH
+        for start, stop in runs(same):
+            same[start:stop] = stop - start >= _SHORTEST_ISLAND and np.ptp(self.place[start:stop]) > 0.04
+        return np.asarray(same)
+
     def without(self, rows: Flags, doubt: Doubt) -> "Trace":
         """The trace with these rows made NULL."""
         return replace(
@@ -85,6 +93,7 @@ class Tracer:
 
     def __init__(self, own: Pixels, other: Pixels, ink: Pixels) -> None:
         self._own, self._other, self._ink = weigh_straight_lines(own, other, ink), other, ink
+        self._unweighed = own
         self._paths, self._rivalry = _find_curves(self._own, other)
 
     def trace(
@@ -120,6 +129,20 @@ class Tracer:
             .without(ambiguous, Doubt.AMBIGUOUS)
         )
 
+    def for_other_style(self) -> "Tracer":
+        """The other style's tracer. Fine dots can pass for a solid line, so if this style has just one curve,
+        its other strokes go to the other style wherever they bear a hint of it."""
+        own, other = self._other.copy(), self._unweighed.copy()
+        if len(self._paths) == 1:
+            path = self._paths[0]
+            rows, columns = np.divmod(np.flatnonzero((own > 2) & (other > 25)), own.shape[1])
+            spare = path.present[rows] & ((columns < path.low[rows] - 2) | (columns > path.high[rows] + 2))
+            at = rows[spare], columns[spare]
+            moved = (other[at] * np.minimum(own[at] / (255 * _HINT_OF_OTHER), 1)).astype(np.uint8)
+            own[at] += np.minimum(moved, 255 - own[at])
+            other[at] -= moved
+        return Tracer(own, other, self._ink)
+
     def _past_rivals(self) -> tuple[Path, Flags]:
         """The curve that is alone for most of the log, followed through the stretches where it is not."""
         first = self._paths[0]
@@ -148,6 +171,7 @@ def _find_curves(own: Pixels, other: Pixels) -> tuple[list[Path], Flags]:
         sure = path.present & paths[0].present & (path.own > 0.6) & ~path.touches(paths[0])
         # A dashed curve passes for solid here and there; a second solid curve does so throughout.
         beside = lasting(sure, 0.6) & ~lasting(path.present & (path.other > path.own), 0.08)
+        beside &= ~lasting(path.present & (path.other > _HINT_OF_OTHER), 0.5)
         if beside.sum() < window / 4:
             break
         paths.append(path)

@@ -1,15 +1,18 @@
 """The shipped U-Net and the tracer together, on generated logs."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import selecttta
 from selecttta_vision.views import Shift
 from selecttta_welllog import curve_error, load_unet, wrap_segmenter
-from selecttta_welllog.synthetic import Stroke, photograph
+from selecttta_welllog.synthetic import Stroke, generate_log, photograph
 
 BOTH = ["A::0:1", "B::0:1:dashed"]
 
@@ -32,6 +35,20 @@ def test_solid_and_dashed_keep_their_identity_through_crossings(logs, two_curves
 def test_any_width_and_pen(logs, width, pen):
     shape = logs.wave(width, 0.5, 0.2, width / 2)
     assert_traced(logs.read(logs.draw(Stroke(shape, pen_width=pen), width=width))["A"], shape)
+
+
+def test_fine_blurred_dots_beside_a_solid_curve_are_the_dashed_one(logs):
+    solid, dotted = logs.wave(600, 0.3), logs.wave(600, 0.7, period=260)
+    log = logs.draw(Stroke(solid, pen_width=2))
+    points = np.c_[log.left + log.width * dotted, np.arange(600)]
+    travelled = np.r_[0, np.cumsum(np.hypot(*np.diff(points, axis=0).T))]
+    for x, y in zip(
+        *(np.interp(np.arange(0, travelled[-1], 4), travelled, axis) for axis in points.T), strict=True
+    ):
+        log.image[round(y) : round(y) + 2, round(x) : round(x) + 2] = 0
+    result = logs.read(photograph(log, 2), BOTH)
+    assert_traced(result["A"], solid)
+    assert_traced(result["B"], dotted)
 
 
 def test_sharp_spikes_reach_their_tips(logs):
@@ -113,3 +130,28 @@ def test_own_views_and_own_segmenter(logs, two_curves):
     assert_traced(swapped["A"], two_curves.strokes[1].shape)
     with pytest.raises(selecttta.ModelError, match="gives 2 classes"):
         logs.read(two_curves, model=torch.nn.Conv2d(1, 2, 1))
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 999), st.integers(1, 260), st.integers(32, 470), st.booleans(), st.booleans())
+def test_any_scrap_of_any_log_gives_values_on_the_scale_or_a_named_error(seed, rows, columns, fixed, pick):
+    log = generate_log(seed, width=420, height=261)
+    keywords = {"track": (0, columns), "depth": {0: 0, rows: 10}, "depth_unit": "m", "fixed_edges": fixed}
+    keywords["pick"] = [
+        f"A@{rows // 2}={log.left[0] + 420 * s.shape[rows // 2]}"
+        for s in log.strokes
+        if pick and s.shape[rows // 2] > 0
+    ]
+    with suppress(selecttta.InputError):
+        for curve in selecttta.digitize(
+            log.image[:rows, :columns], curve=BOTH, n_views=0, **keywords
+        ).curves.values():
+            null = np.isnan(curve.values)
+            assert np.all(null | ((curve.values >= 0) & (curve.values <= 1)))
+            assert null.any() == bool(curve.gaps)
+
+
+def test_an_endless_sliver_is_refused():
+    sliver = np.full((70_000, 32), 255, np.uint8)
+    with pytest.raises(selecttta.InputError, match="longer than the limit"):
+        selecttta.digitize(sliver, track="0:32", depth={0: 0, 70_000: 1}, depth_unit="m", curve="A::0:1")

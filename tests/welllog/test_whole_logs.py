@@ -118,6 +118,18 @@ def test_twins_that_merge_and_part_stay_null_until_a_further_pick(logs):
     assert_right(logs.read(log, pick=[first, second])["A"], log.strokes[0].shape, coverage=0.9)
 
 
+def test_a_curve_that_vanishes_into_another_does_not_take_its_values(logs):
+    rows = np.arange(1300)
+    kept = logs.wave(1300, 0.5, 0.1)
+    lost = kept + 0.25 * np.clip((np.abs(rows - 650) - 120) / 60, 0, 1)
+    lost[530:770] = np.nan
+    log = logs.draw(Stroke(kept, pen_width=4), Stroke(lost, pen_width=2))
+    picks = [logs.pick(log, name, index, row) for index, name in enumerate("AB") for row in (200, 1100)]
+    values = logs.read(log, ["A::0:1", "B::0:1"], pick=picks)["B"]
+    assert np.isnan(values[550:750]).all()
+    assert_right(values, lost, coverage=0.9)
+
+
 def test_a_pick_on_bare_paper_is_refused(logs, two_curves):
     with pytest.raises(selecttta.InputError, match="no curve passes near the pick A@100=430"):
         logs.read(two_curves, pick="A@100=430")
