@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 
 import numpy as np
+
+import selecttta
 from common import parser, read_split
 from damage import damaged
 from finetune import EPOCHS, HELD_OUT
-
-import selecttta
 from selecttta.evaluation.cache import cached
 from selecttta.evaluation.learned import fit_weights
 from selecttta.evaluation.study import open_study

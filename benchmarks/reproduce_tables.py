@@ -6,9 +6,9 @@ import json
 from pathlib import Path
 
 import numpy as np
-from finetune import EPOCHS as TASKS
 from scipy.stats import spearmanr
 
+from finetune import EPOCHS as TASKS
 from selecttta.evaluation.paired import compare
 
 ONE_PASS, STTA = "/single", "/selecttta"

@@ -1,6 +1,7 @@
 """The `selecttta` command. It imports a subcommand's code only to run it."""
 
 import argparse
+import io
 import os
 import pkgutil
 import sys
@@ -30,6 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     # oneDNN keeps compiled code for each shape of batch, by default up to some 350 MB of it.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "192")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         flags = vars(build_parser().parse_args(argv))
         command = registry.commands()[flags.pop("command")]

@@ -161,8 +161,10 @@ class Engine:
         made: dict[tuple[_Case, int], Any] = {}
         for group in by_view.values():
             view = group[0][0].plan[group[0][1]]
-            seed = self.settings.seed
-            rngs = [generator_for(seed, case.key if view.repeats else b"", index) for case, index in group]
+            if view.repeats:
+                rngs = [generator_for(self.settings.seed, case.key, index) for case, index in group]
+            else:
+                rngs = [generator_for(self.settings.seed, b"", 0)] * len(group)  # It draws nothing.
             copies = view.apply_batch([case.outcome.item for case, _ in group], rngs)
             if len(copies) != len(group):
                 raise ViewError(f"the view {view.name} made {len(copies)} copies of {len(group)} inputs")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import math
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import pluggy
@@ -57,6 +59,13 @@ class Record:
     note: str | None = None
     target: Any = None
     """The true label or mask, where `labelled=True` asked for it."""
+
+
+def is_missing(cell: Any) -> bool:
+    """Whether a table's cell holds nothing: None, NaN or blank text."""
+    if isinstance(cell, str):
+        return not cell.strip()
+    return cell is None or (isinstance(cell, Real) and math.isnan(cell))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from selecttta import registry
 from selecttta.commands.classifying import ADDED_FIELDS, label_records
 from selecttta.commands.loading import load_engine, load_model
 from selecttta.errors import InputError, OptionError, unknown
-from selecttta.hooks import Record
+from selecttta.hooks import Record, is_missing
 
 Row = dict[str, Any]
 # Arrow takes a column's type from each batch, so a column must never be all None.
@@ -77,7 +77,7 @@ class Predictor:
         engine, note_for = load_engine(self.model, source, **self.options)
 
         def record(cells: tuple[Any, ...]) -> Record:
-            if any(map(_is_missing, cells)):
+            if any(map(is_missing, cells)):
                 return Record({}, note="missing input")
             return Record({}, cells[0] if len(cells) == 1 else cells)
 
@@ -98,9 +98,9 @@ class Predictor:
         def answer(rows: list[tuple[Any, ...]]) -> Iterator[Row]:
             for given, *cells in rows:
                 values = (cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells)
-                keywords = {n: v for n, v in zip(self.arguments, values, strict=True) if not _is_missing(v)}
+                keywords = {n: v for n, v in zip(self.arguments, values, strict=True) if not is_missing(v)}
                 try:
-                    if _is_missing(given):
+                    if is_missing(given):
                         raise InputError("missing input")
                     result = function(given, model=model, **options | keywords)
                     yield {"prediction": result if isinstance(result, list | dict) else str(result)}
@@ -111,12 +111,6 @@ class Predictor:
                     yield {"prediction_note": str(error)}
 
         return answer
-
-
-def _is_missing(cell: Any) -> bool:
-    if isinstance(cell, str):
-        return not cell.strip()
-    return cell is None or (isinstance(cell, float) and math.isnan(cell))
 
 
 def _cell(value: Any, absent: Any) -> Any:

@@ -22,6 +22,8 @@ class TextAdapter(Adapter):
     task = TASK
     window = 512
     is_cased = True
+    reach = 50_000
+    """How many of a text's first characters are worth repairing."""
     special_tokens: Collection[str] = ()
     vocabulary: Collection[str] = frozenset()
     """Whole words that the model knows."""
@@ -34,7 +36,7 @@ class TextAdapter(Adapter):
             if "text" not in given or given.keys() - {"text", "text_pair"}:
                 raise InputError(f'a pair has the keys "text" and "text_pair", not {list(given)}')
             pair = given.get("text_pair")
-            given = given["text"] if pair is None else (given["text"], pair)
+            given = given["text"] if pair is None or pair == "" else (given["text"], pair)
         elif isinstance(given, list) and len(given) == 1 and isinstance(given[0], list):
             given = tuple(given[0])  # The pipeline's older form of a pair.
         for text in _checked_texts(given):

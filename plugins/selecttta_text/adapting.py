@@ -27,6 +27,8 @@ def adapt(
     adapter = _adapter_for(model, tokenizer)
     adapter.outputs = outputs or adapter.outputs
     if labels is not None:
+        if isinstance(adapter, PipelineAdapter):
+            raise OptionError("a pipeline's labels come from model.config.id2label; rename them there")
         adapter.labels = tuple(map(str, labels))
     if isinstance(words, str):
         raise OptionError(f"words must be a list of words, not the string {words!r}")

@@ -25,7 +25,7 @@ def find_table(
     top = list(itertools.islice(file, _MOST_TITLE_LINES))
     if any("\0" in line for line in top):
         raise UnicodeError
-    if not any(line.strip() for line in top):
+    if not any(line.strip() for line in itertools.chain(top, file)):
         return
     skipped, delimiter, header = _find_header(top, usual_delimiter, is_header)
     names = [name if name.strip() else f"column {place}" for place, name in enumerate(header, 1)]
@@ -39,17 +39,20 @@ def find_table(
     if delimiter == "\t" and _is_unquoted(body(), len(names)):
         rows = _split_on_tabs(body(), always_quoted=top[skipped].startswith('"'))
     else:
-        rows = _parse(body(), delimiter, skipped + 1)
-    number = 0
+        rows = _parse(body(), delimiter, skipped + 1, is_spaced=f"{delimiter} " in top[skipped])
+    number = blanks = 0
     for number, cells in rows:
         if any(cell.strip() for cell in cells[len(names) :]):
             raise InputError(
                 f"line {number + skipped + 1} has {len(cells)} fields and the header {len(names)}; "
                 f"put quotes around a text that holds {delimiter!r}"
             )
-        # In a table of one column, an empty cell has quotes and an empty line has none.
-        if any(cell.strip() for cell in cells) or (len(names) == 1 and cells):
-            yield dict(itertools.zip_longest(names, cells[: len(names)]))
+        if not any(cell.strip() for cell in cells):
+            blanks += len(names) == 1  # With one column, that is how a missing value looks.
+            continue
+        yield from ({names[0]: ""} for _ in range(blanks))
+        yield dict(itertools.zip_longest(names, cells[: len(names)]))
+        blanks = 0
     if not number and not is_header(names):
         raise InputError(f"it has no rows under {names}; add a header, or name the text's with --column")
 
@@ -58,23 +61,44 @@ def _find_header(
     top: list[str], usual: str, is_header: Callable[[Collection[str]], bool]
 ) -> tuple[int, str, list[str]]:
     """The number of lines above the header, its delimiter and its names."""
-    readings: list[tuple[int, str, list[str]]] = []
-    for skipped, line in enumerate(top):
-        splits = [(each, next(csv.reader([line], delimiter=each), [])) for each in usual + _DELIMITERS]
-        fitting = [split for split in splits if is_header(split[1])]
-        delimiter, names = max(fitting or splits, key=lambda split: len(split[1]))
-        if fitting:
-            # Under a row as wide as itself, this is data that happens to hold a column's name.
-            wider = [above for _, _, above in readings if _filled(above) >= _filled(names) > 1]
-            if not wider or skipped == 0:
-                return skipped, delimiter, names
-            break
-        readings.append((skipped, delimiter, names))
-    return next((reading for reading in readings if _filled(reading[2]) > 1), readings[0])
+    lines = {at: line for at, line in enumerate(top) if line.strip(_DELIMITERS + " \r\n")}
+    delimiters = usual + _DELIMITERS
 
+    def cells(at: int, delimiter: str) -> list[str]:
+        return next(csv.reader([lines[at]], delimiter=delimiter, skipinitialspace=True))
 
-def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+    def width(at: int, delimiter: str) -> int:
+        return sum(bool(cell.strip()) for cell in cells(at, delimiter))
+
+    def continues_table(above: int, at: int) -> bool:
+        # The commas of a title have spaces after them, and those of a table seldom do.
+        return any(
+            width(above, each) > 1
+            and (width(above, each) >= width(at, each) > 1 or len(cells(at, each)) == width(above, each))
+            and not (f"{each} " in lines[above] and f"{each} " not in lines[at])
+            for each in delimiters
+        )
+
+    def stands_under_title(at: int, delimiter: str) -> bool:
+        """Whether the lines above can be dropped, or this is a row that holds a column's name."""
+        above, below = [each for each in lines if each < at], [each for each in lines if each > at]
+        if width(at, delimiter) == 1:
+            return len(above) == 1 and at - 1 not in lines and not is_header(cells(above[0], usual))
+        has_rows = bool(below) and (len(cells(below[0], delimiter)) > 1 or '"' in lines[below[0]])
+        return has_rows and not any(continues_table(each, at) for each in above)
+
+    if not lines:
+        raise InputError(f"its first {_MOST_TITLE_LINES} lines hold no header")
+    first = min(lines)
+    headers = [
+        (at, width(at, each), each)
+        for at in lines
+        for each in reversed(delimiters)
+        if is_header(cells(at, each)) and (at == first or stands_under_title(at, each))
+    ]
+    guesses = headers or [(first, width(first, each), each) for each in reversed(delimiters)]
+    at, _, delimiter = sorted(guesses, key=lambda guess: guess[:2])[-1]
+    return at, delimiter, cells(at, delimiter)
 
 
 def _is_unquoted(lines: Iterator[str], width: int) -> bool:
@@ -103,12 +127,11 @@ def _split_on_tabs(lines: Iterator[str], always_quoted: bool) -> Iterator[Line]:
         return match[1].replace('""', '"') if match and (always_quoted or '""' in cell) else cell
 
     for number, line in enumerate(lines, 1):
-        if stripped := line.rstrip("\r\n"):
-            yield number, [unquoted(cell) for cell in stripped.split("\t")]
+        yield number, [unquoted(cell) for cell in line.rstrip("\r\n").split("\t")]
 
 
-def _parse(lines: Iterator[str], delimiter: str, lines_above: int) -> Iterator[Line]:
-    reader = csv.reader(lines, delimiter=delimiter, strict=True)
+def _parse(lines: Iterator[str], delimiter: str, lines_above: int, is_spaced: bool) -> Iterator[Line]:
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=is_spaced)
     start = 1
     try:
         for cells in reader:

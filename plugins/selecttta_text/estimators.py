@@ -62,7 +62,14 @@ class EstimatorAdapter(FunctionAdapter):
             self.outputs = "multilabel-probabilities"
 
     def scores(self, items: list[Item]) -> Any:
-        return self.model.predict_proba(items)
+        try:
+            return self.model.predict_proba(items)
+        except AttributeError as error:
+            if any(isinstance(item, tuple) for item in items):
+                raise ModelError(
+                    "this estimator takes single texts, not pairs; name one with --column"
+                ) from error
+            raise
 
     def fingerprint(self) -> str:
         import joblib

@@ -59,6 +59,7 @@ class TransformerAdapter(TextAdapter):
         self.config: Any = getattr(model, "config", None)
         self.tokenizer_arguments: dict[str, Any] = {}
         self.batch_size: int | None = None
+        self.text_pair: str | None = None
         self.special_tokens = tuple(tokenizer.all_special_tokens)
         problem = getattr(self.config, "problem_type", None)
         kinds = {"regression": "values", "multi_label_classification": "multilabel"}
@@ -67,6 +68,8 @@ class TransformerAdapter(TextAdapter):
             self.labels = tuple(names[index] for index in range(len(names)))
         self.ignores_padding = getattr(self.config, "model_type", None) in PADDING_SAFE
         self.hard_limit = _position_limit(model)
+        if self.hard_limit and tokenizer.truncation_side == "right":
+            self.reach = 10 * self.hard_limit  # characters, well past the last token that fits
         lower, upper = self._encode(["the good word", "THE GOOD WORD"], truncation=False)
         self.is_cased = lower["input_ids"] != upper["input_ids"]
 
@@ -86,17 +89,20 @@ class TransformerAdapter(TextAdapter):
             return EmbeddingNeighbours(self.model.get_input_embeddings(), self.vocabulary)
         return super().neighbours
 
-    def with_arguments(self, *, batch_size: int | None = None, **tokenizer_arguments: Any) -> Self:
+    def with_arguments(
+        self, *, batch_size: int | None = None, text_pair: str | None = None, **tokenizer_arguments: Any
+    ) -> Self:
         """A copy for one call, so that threads do not share the call's arguments."""
         if batch_size is not None and batch_size < 1:
             raise OptionError(f"batch_size must be at least 1, not {batch_size!r}")
         adapter = copy.copy(self)
+        adapter.text_pair = text_pair
         adapter.batch_size = batch_size or self.batch_size
         adapter.tokenizer_arguments = {**self.tokenizer_arguments, **tokenizer_arguments}
         return adapter
 
     def read(self, given: Any) -> Item:
-        item = super().read(given)
+        item = super().read({"text": given, "text_pair": self.text_pair} if self.text_pair else given)
         if self.hard_limit and (length := self.length_over(item, self.hard_limit)):
             raise InputError(
                 f"a text has {length} tokens and the model takes {self.hard_limit}; pass truncation=True"
@@ -148,7 +154,11 @@ class TransformerAdapter(TextAdapter):
 
     def _encode(self, items: Sequence[Item], **overrides: Any) -> list[Encoding]:
         arguments = {"verbose": False, **self.tokenizer_arguments, **overrides, "return_tensors": None}
-        if arguments.get("padding") != "max_length" or self.ignores_padding:
+        is_masked_on_right = (
+            arguments.get("return_attention_mask", True) is not False
+            and (arguments.get("padding_side") or self.tokenizer.padding_side) == "right"
+        )
+        if arguments.get("padding") != "max_length" or not (self.ignores_padding and is_masked_on_right):
             arguments["padding"] = False  # Batches are padded later, and only as far as they need.
             if self.tokenizer_arguments.get("padding") and arguments.get("truncation") is None:
                 arguments["truncation"] = False  # With padding, max_length alone does not truncate.

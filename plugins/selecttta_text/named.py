@@ -37,5 +37,6 @@ def repairs(adapter: TextAdapter) -> list[Repair]:
             vocabulary=adapter.vocabulary,
             special_tokens=adapter.special_tokens,
             is_cased=adapter.is_cased,
+            reach=adapter.reach,
         )
     ]

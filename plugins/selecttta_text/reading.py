@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from selecttta.errors import InputError, OptionError, unknown
-from selecttta.hooks import Record
+from selecttta.hooks import Record, is_missing
 from selecttta_text.delimited import find_table
 
 Row = dict[str, Any]
@@ -126,7 +126,7 @@ def _records(stream: Any, name: str, format: str, encoding: str, columns: _Colum
         except UnicodeError:
             plain = encoding.removesuffix("-sig")
             raise InputError(
-                f"{name} is not {plain} text; name its encoding with --encoding, such as cp1252 or utf-16"
+                f"{name} holds a NUL or is not {plain} text; pass --encoding, such as cp1252 or utf-16"
             ) from None
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
@@ -136,11 +136,16 @@ def _rows(file: TextIO, format: str, columns: _Columns) -> Iterator[Row]:
     if format in ("csv", "tsv"):
         yield from find_table(file, "\t" if format == "tsv" else ",", columns.is_header)
         return
+    waiting: list[Row] = []
     for number, line in enumerate(file, 1):
         if "\0" in line:
             raise UnicodeError
         if format == "txt":
-            yield {"text": line.rstrip("\r\n")}
+            # A blank line keeps its place, so that results line up with the file, except at the end.
+            waiting.append({"text": line.rstrip("\r\n")})
+            if line.strip():
+                yield from waiting
+                waiting.clear()
         elif line.strip():
             try:
                 row = json.loads(line, parse_constant=lambda _: None)
@@ -166,7 +171,7 @@ def _as_records(rows: Iterator[Row], columns: _Columns, is_uniform: bool) -> Ite
         text, pair, label = found or ("", None, None)
         values = [row.get(name) for name in (text, pair) if name is not None]
         record = Record(row, target=row.get(label) if label else None)
-        if any(value is None or (isinstance(value, str) and not value.strip()) for value in values):
+        if any(map(is_missing, values)):
             record.note = "missing text"
         else:
             texts = [value if isinstance(value, list | dict) else str(value) for value in values]

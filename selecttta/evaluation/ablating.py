@@ -76,7 +76,7 @@ def ablate(
     *,
     out: str | os.PathLike[str] | None = None,
     roles: Sequence[str | Sequence[str]] | None = None,
-    n_views: Sequence[int] | None = None,
+    n_views: int | Sequence[int] | None = None,
     alphas: Sequence[float] = (0.0, 0.25, 0.5, 0.75, 0.9),
     seeds: Sequence[int] = (0,),
     aggregates: Sequence[str] | None = None,
@@ -96,6 +96,8 @@ def ablate(
         policies: Other view sets, such as "policy1" or "swap+delete". Each costs one more run per seed.
         options: `model`, `targets`, `sample`, and the keywords of `wrap` that set the starting point.
     """
+    n_views = [n_views] if isinstance(n_views, int) else n_views
+    roles = [roles] if isinstance(roles, str) else roles
     named = EVERY_ROLE_SET if roles is None else [_split(each) for each in roles]
     role_sets = [Settings(roles=each).roles for each in named]
     for name, values in {"n_views": n_views or (), "alpha": alphas, "seed": seeds}.items():

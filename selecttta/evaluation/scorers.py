@@ -17,6 +17,7 @@ from selecttta.roles import Floats
 IGNORED = 255
 """In a mask, a pixel that has no true class."""
 _BINS = 10
+_FLAGS = {"0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
 
 
 class Scorer(ABC):
@@ -152,9 +153,15 @@ class LabelSets(Scorer):
         self.names = names
 
     def encode(self, targets: Sequence[Any]) -> list[Floats]:
-        sets = [re.findall("[^,;|]+", each) if isinstance(each, str) else np.ravel(each) for each in targets]
-        if all(len(each) == len(self.names) and set(map(str, each)) <= {"0", "1"} for each in sets):
-            return [np.asarray(each).astype(float) for each in sets]
+        cells = [
+            re.findall(r"[^,;|\[\]]+", each) if isinstance(each, str) else np.ravel(each) for each in targets
+        ]
+        sets = [[str(label).strip() for label in each if str(label).strip()] for each in cells]
+        flags = [[_FLAGS.get(label.casefold()) for label in each] for each in sets]
+        if all(len(each) == len(self.names) and None not in each for each in flags):
+            return [np.array(each, dtype=float) for each in flags]
+        if any(len(set(each)) < len(each) for each in sets):
+            raise InputError(f"give each input's labels once each, or as {len(self.names)} zeros and ones")
         index_of = match_labels((label for each in sets for label in each), self.names)
         places = np.arange(len(self.names))
         return [np.isin(places, [index_of[str(label)] for label in each]).astype(float) for each in sets]
@@ -187,7 +194,7 @@ class Values(Scorer):
 
     def encode(self, targets: Sequence[Any]) -> list[Tensor]:
         try:
-            return [torch.from_numpy(np.array(target, dtype=float)) for target in targets]
+            return [torch.from_numpy(np.asarray_chkfinite(target, dtype=float)) for target in targets]
         except ValueError as error:
             raise InputError(f"this model returns values, so the labels must be numbers: {error}") from None
 

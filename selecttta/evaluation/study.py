@@ -18,7 +18,7 @@ from selecttta.errors import InputError, OptionError
 from selecttta.evaluation import scorers
 from selecttta.evaluation.paired import compare
 from selecttta.evaluation.report import Report, Result
-from selecttta.hooks import Record, Source
+from selecttta.hooks import Record, Source, is_missing
 from selecttta.outcome import Outcome
 from selecttta.roles import Floats
 from selecttta.wrapping import with_settings
@@ -162,12 +162,13 @@ def _paired_up(inputs: list[Any], targets: Iterable[Any] | None) -> list[Record]
 def _usable(records: list[Record], engine: Engine, note_for: Any) -> tuple[list[Record], list[str]]:
     """The records that can be scored, and a line on each kind of trouble."""
     usable = []
+    takes_no_label = engine.adapter.outputs.startswith("multilabel")
     trouble: dict[str, list[int]] = {}
     for number, record in enumerate(records, 1):
         try:
             if record.input is None:
                 raise InputError(record.note or "missing input")
-            if record.target is None or (isinstance(record.target, str) and not record.target.strip()):
+            if is_missing(record.target) and not (takes_no_label and record.target == ""):
                 raise InputError("missing label")
             note = note_for(engine.adapter.read(record.input))
             usable.append(record)

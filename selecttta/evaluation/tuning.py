@@ -3,7 +3,7 @@
 import itertools
 import json as json_module
 import os
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -215,10 +215,14 @@ def _held_out(study: Study, engine: Engine, folds: Sequence[Places], choices: Se
 def _config(engine: Engine) -> dict[str, Any]:
     """Every setting, so that the file means the same whatever a later release's defaults are."""
     settings = {name: getattr(engine.settings, name) for name in SETTING_NAMES}
-    storable = (str, int, float, list, tuple)
-    options = {
-        name: os.fspath(value) if isinstance(value, os.PathLike) else value
-        for name, value in engine.options.items()
-        if isinstance(value, (*storable, os.PathLike))
-    }
-    return {**settings, **options}
+    options = {name: _stored(value) for name, value in engine.options.items()}
+    return settings | {name: value for name, value in options.items() if value is not None}
+
+
+def _stored(value: Any) -> Any:
+    """An option as JSON holds it. None for an object, such as a tokenizer, that must be given again."""
+    if isinstance(value, os.PathLike):
+        return os.path.abspath(value)
+    if isinstance(value, Set):
+        return sorted(value)
+    return value if isinstance(value, str | int | float | list | tuple | dict) else None

@@ -115,8 +115,10 @@ def test_other_heads():
     assert (
         selecttta.evaluate(["x", "y"], targets=["A,b", ["a"]], **given, **scores)["single"]["accuracy"] == 0.5
     )
+    for flags in ([[1.0, 1.0], [0.0, 1.0]], ["1, 1", "0, 1"], [[True, True], [False, True]], ["a|b", ""]):
+        assert selecttta.evaluate(["x", "y"], targets=flags, **given, **scores)["single"]["accuracy"] == 0.5
     values = {"model": lambda texts: [2.0] * len(texts), "outputs": "values", "task": "text-classification"}
-    assert selecttta.evaluate(["x", "y"], targets=["1", 5], **values)["single"]["mae"] == 2
+    assert selecttta.evaluate(["x", "y", "z"], targets=["1", 5, np.nan], **values)["single"]["mae"] == 2
 
 
 def test_masks_are_scored_and_swept_as_the_wrapper_answers():
@@ -232,7 +234,8 @@ def test_the_cache_runs_each_view_once_and_notices_another_model(tmp_path, estim
 
 def test_tune_saves_what_helps_and_recommends_nothing_otherwise(tmp_path, estimator, reviews, typos):
     config = tmp_path / "tta.json"
-    report = selecttta.tune(typos[0], targets=typos[1], model=estimator, out=config, budget=2)
+    report = selecttta.tune(typos[0], targets=typos[1], model=estimator, out=config, budget=2, words={"zorb"})
+    assert json.loads(config.read_text())["words"] == ["zorb"]
     assert report["selecttta"]["accuracy"] > report["single"]["accuracy"] + 0.1
     assert report["selecttta"]["passes"] <= 2
     assert selecttta.wrap(estimator, config=config).score(*typos) > 0.95

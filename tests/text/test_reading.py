@@ -31,6 +31,9 @@ TABLE = [["id", "text", "note"], *ROWS]
         ("a.CSV", "\ufeff" + written(TABLE, lineterminator="\n")),
         ("a.csv", written(TABLE, delimiter=";")),
         ("a.csv", written(TABLE, lineterminator="\r")),
+        ("a.csv", written(TABLE, delimiter="^", quoting=csv.QUOTE_ALL).replace("^", ", ")),
+        ("a.csv", "Review, March 2024\n" + written(TABLE)),
+        ("a.csv", "Review\n" + written(TABLE, delimiter=";")),
         ("a.csv", "sep=;\r\n" + written(TABLE, delimiter=";")),
         ("a.csv", "Reviews, March,\n\n" + written([*TABLE[:2], [], ["", "", ""], *TABLE[2:]])),
         ("a.tsv", written(TABLE, delimiter="\t")),
@@ -61,7 +64,8 @@ def test_stray_quotes_in_tsv_swallow_no_row(tmp_path, line):
 
 
 def test_column_names(tmp_path):
-    [record] = read(tmp_path, "a.csv", " Review ,Label\ngood,POS\n", labelled=True)
+    assert len(read(tmp_path, "a.csv", "text,label\nwhy?,question\nso,comment\nok,text\n")) == 3
+    [record] = read(tmp_path, "a.csv", "Review ,Label\ngood,POS\n", labelled=True)
     assert (record.input, record.target) == ({"text": "good"}, "POS")
     [record] = read(tmp_path, "a.csv", "sentence1,Sentence2\none,two\n")
     assert record.input == {"text": "one", "text_pair": "two"}
@@ -72,9 +76,10 @@ def test_column_names(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("a.txt", "one\n\nNA\n"),
+        ("a.txt", "one\n\nNA\n \n\n"),
         ("a.csv", "id,text\n1,one\n2\n3,NA\n"),
         ("a.csv", 'text\none\n""\nNA\n'),
+        ("a.tsv", "text\none\n\nNA\n\n"),
         ("a.jsonl", '{"text": "one"}\n{"id": 2}\n"NA"\n'),
         ("a.jsonl", '{"text": "one"}\n{"text": NaN}\n{"Text": "NA"}\n'),
     ],
@@ -93,6 +98,9 @@ def test_a_missing_text_keeps_its_row(tmp_path, name, content):
         ("a.csv", "text,id\ngood, but long,1\n", "line 2 has 3 fields"),
         ("a.csv", 'text,id\nfine,1\n"open,2\nnext,3\n', "line 3 has a stray quote"),
         ("a.tsv", 'text\n"two\nlines"\n', "stray or may hold a line break"),
+        ("a.csv", "feedback\ngood\nbad\ncomment\ndull\n", "feedback.*--column"),
+        ("a.csv", 'id,feedback\n1,fine\n2,"plot; content; cast"\n3,a; b\n', "feedback.*--column"),
+        ("a.tsv", "id\tfeedback\n1\tplot, content, cast\n2\ta, b\n", "feedback.*--column"),
         ("a.csv", "text,text\na,b\n", "'text' twice"),
         ("a.csv", "text\ncafé\n".encode("cp1252"), "--encoding"),
         ("a.txt", "good\n".encode("utf-16-le"), "--encoding"),

@@ -15,6 +15,13 @@ def repaired(text, **options):
     [
         ("a gorgeuos film", "a gorgeous film"),
         ("Absolutly terible acting , $5.99  wasted!", "Absolutely terrible acting , $5.99  wasted!"),
+        ("Awsome phone, Very Dissapointed", "Awesome phone, Very Disappointed"),
+        ("the acting is g00d", "the acting is good"),
+        ("an exceIlent fiIm", "an excellent film"),
+        ("thís fílm ís térríblé", "this film is terrible"),
+        ("it was terible<br /><br />and *awfull*", "it was terrible<br /><br />and *awful*"),
+        ("the ﬁrst α-helix binds at κ = 2", "the first α-helix binds at κ = 2"),
+        ("it doedn't work", "it doesn't work"),
         ("i did not recieve it", "i did not receive it"),
         ("teh plot is wierd", "the plot is weird"),
         ("a woncierful and rnoving story", "a wonderful and moving story"),
@@ -46,6 +53,11 @@ def test_damage_is_undone(damaged, meant):
     [
         "It's a well-made film, isn't it? I'd say 9/10.",
         "the ui is janky",
+        "we moved to pydantic",
+        "pip install uvicorn fastapi",
+        "NASA",
+        "model t480s has a poor screen",
+        "restaurant agreable",
         "ngl this slaps, lowkey bussin fr, no cap, big yeet energy",
         "that fit is hella sus but he got rizz, thicc stonks",
         "Siobhan met Xiomara and Tadhg at Nkemelu's in Ouagadougou.",
@@ -72,6 +84,10 @@ def test_damage_is_undone(damaged, meant):
 )
 def test_sound_text_gets_no_view(text):
     assert repaired(text) == []
+
+
+def test_only_what_the_model_can_reach_is_repaired():
+    assert repaired("a terible film and terible", reach=22)[0] == "a terrible film and terible"
 
 
 def test_rival_corrections_are_separate_views():

@@ -25,7 +25,7 @@ INPUTS = {
     "dataset": lambda: KeyDataset(Dataset.from_dict({"text": TEXTS}), "text"),
     "pair dataset": lambda: KeyPairDataset(Dataset.from_list(PAIRS), "text", "text_pair"),
     "pair": lambda: PAIRS[0],
-    "pairs and texts": lambda: [*PAIRS, TEXTS[0]],
+    "pairs and texts": lambda: [*PAIRS, TEXTS[0], {"text": "good", "text_pair": ""}],
     "nested pair": lambda: [[TEXTS[:2]]],
 }
 CALLS = [
@@ -39,6 +39,7 @@ CALLS = [
     {"max_length": 7},
     {"padding": True, "max_length": 7},
     {"padding": "max_length", "max_length": 40},
+    {"padding": "max_length", "max_length": 40, "padding_side": "left"},
 ]
 HEADS = {
     "softmax": {},
@@ -72,6 +73,7 @@ def test_no_views_equals_the_real_pipeline(sentiment):
     assert_same(wrapped(TEXTS + ODD, top_k=None), sentiment(TEXTS + ODD, top_k=None))
     raw = {"top_k": None, "function_to_apply": "none"}
     assert_same(wrapped(TEXTS, **raw), sentiment(TEXTS, **raw), 1e-4)
+    assert_same(wrapped("good", text_pair="bad"), sentiment("good", text_pair="bad"))
     assert (wrapped.model, wrapped.tokenizer) == (sentiment.model, sentiment.tokenizer)
     assert_same(wrapped.predict(TEXTS), sentiment.predict(TEXTS))
 

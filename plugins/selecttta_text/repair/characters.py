@@ -21,8 +21,10 @@ _INVISIBLE = (
     "\x00-\x08\x0e-\x1f\x7f\xad\u034f\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff"
 )
 # Joiners belong in emoji and in some scripts, so only those that touch a Latin letter go.
-_HIDDEN = re.compile(f"(?<=[A-Za-z])[{_INVISIBLE}]+|[{_INVISIBLE}]++(?=[A-Za-z])")
+_HIDDEN = re.compile(f"(?<=[A-Za-z])[{_INVISIBLE}]+|(?<![{_INVISIBLE}])[{_INVISIBLE}]++(?=[A-Za-z])")
 _OVERLAID = re.compile("(?<=[A-Za-z])[\u0300-\u036f]*[\u0332-\u0338\u0363-\u036f][\u0300-\u036f]*")
+# A scanner's "fiIm" or "wOnderful".
+_MISREAD_CAPITAL = re.compile(r"(?<![\w@#./])(?=[A-Za-z]{4})[A-Z]?[a-z]++[IO][a-zIO]*+(?![\w(])")
 _LETTERS = re.compile(r"[\w\u24b6-\u24e9]+")
 _SHOUT = re.compile(r"(?<![\w@#/\[<])[A-Z][A-Z']*(?:[ ,.!?;:-]+[A-Z][A-Z']*)*(?![\w/\]>])")
 
@@ -45,6 +47,12 @@ def without_accents(word: str) -> str:
 
 def clean_characters(text: str, is_word: Callable[[str], bool]) -> str:
     """`text` without mojibake, hidden characters and look-alikes of Latin letters."""
+
+    def reread(match: re.Match[str]) -> str:
+        word = match[0][0] + match[0][1:].replace("I", "l").replace("O", "o")
+        return word if is_word(word.lower()) else match[0]
+
+    text = _MISREAD_CAPITAL.sub(reread, text)
     if text.isascii():
         return text if text.isprintable() else _HIDDEN.sub("", text)
     text = _OVERLAID.sub("", _HIDDEN.sub("", ftfy.fix_encoding(text)))
@@ -56,24 +64,27 @@ def clean_characters(text: str, is_word: Callable[[str], bool]) -> str:
         return text
 
     def is_disguised(token: Span, word: str) -> bool:
-        alike = [letter for letter in token.text if letter in _LOOK_ALIKES]
-        return not alike or (len(alike) < len(word) > 2 and is_word(word.lower()))
+        alike = sum(letter in _LOOK_ALIKES for letter in token.text)
+        return 0 < alike < len(word) > 2 and is_word(word.lower())
 
+    # A lone α is a symbol, unless letters like it are hidden in words nearby.
     if not any(is_disguised(token, word) for token, word in latin.items()):
-        return text
+        latin = {token: word for token, word in latin.items() if _LOOK_ALIKES.keys().isdisjoint(token.text)}
     return replaced(text, (token._replace(text=word) for token, word in latin.items()))
 
 
 def calm(text: str, is_word: Callable[[str], bool]) -> str:
     """`text` with runs of capitals in ordinary case. Acronyms and a single stressed word stay."""
 
+    is_whole_text, first = not any(map(str.islower, text)), len(text) - len(text.lstrip())
+
     def lowered(run: re.Match[str]) -> str:
         words = [word for word in re.findall("[A-Z']+", run[0]) if is_word(word.lower())]
-        is_whole_text = not any(map(str.islower, text))
-        if len(words) < (1 if is_whole_text else 3) or max(map(len, words)) < 4:
+        is_sentence = is_whole_text and len(words) > 1
+        if len(words) < (1 if is_whole_text else 3) or max(map(len, words)) < (4 if is_sentence else 5):
             return run[0]
         quiet = re.sub("[A-Z']{2,}|A", lambda word: word[0].lower() if word[0] in words else word[0], run[0])
-        opens = re.compile(r"(?<=[.!?] )[a-z]" if text[: run.start()].strip() else r"^[a-z]|(?<=[.!?] )[a-z]")
+        opens = re.compile(r"(?<=[.!?] )[a-z]" if run.start() > first else r"^[a-z]|(?<=[.!?] )[a-z]")
         return opens.sub(lambda letter: letter[0].upper(), quiet)
 
     return _SHOUT.sub(lowered, text)

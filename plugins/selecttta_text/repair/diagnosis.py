@@ -31,6 +31,7 @@ _PRIOR, _DAMAGED, _NOVEL = np.array(
 _PRIOR_PER_LANGUAGE = 0.003
 _SURE_ENOUGH = 0.7
 _PROOF = 0.5
+_MANY_UNKNOWN = 12
 _CONTEXT_WEIGHT = 0.7
 _SEEN_ELSEWHERE = 20.0
 
@@ -80,11 +81,13 @@ def diagnose(texts: Sequence[str], speller: Speller, special_tokens: Collection[
     chances = dict(zip(suspects, ((as_slip / either) @ beliefs).clip(0, 1), strict=True))
     damaged = [word for word in suspects if chances[word] > _SURE_ENOUGH]
     in_clean_prose = dict(zip(suspects, (as_slip / either)[:, 0], strict=True))
+    accented = [word for word in damaged if not word.isascii()]
     proof = [
         word
         for word in damaged
-        if not suspects[word].is_excusable and (in_clean_prose[word] > _PROOF or not suspects[word].listed)
-    ]
+        if not suspects[word].is_excusable
+        and (in_clean_prose[word] > _PROOF or (len(damaged) > 1 and not suspects[word].listed))
+    ] + accented[2:]
     if not proof:
         return []
     if not any(character.isdigit() for word in proof for character in word):
@@ -105,6 +108,8 @@ def _ranked(corrections: dict[str, float]) -> list[tuple[str, float]]:
 
 def _examine(part: int, text: str, speller: Speller, special_tokens: Collection[str]) -> list[_Entry]:
     tokens = prose_tokens(text, special_tokens)
+    if _is_plainly_foreign([token.word for token in tokens], speller):
+        return []
     is_shouted = not any(map(str.islower, text))
     entries = []
     for token, following in itertools.zip_longest(tokens, tokens[1:]):
@@ -112,21 +117,30 @@ def _examine(part: int, text: str, speller: Speller, special_tokens: Collection[
             entries.append(_Entry(part, token, None))
         elif len(token.word) == 1:
             entries.append(_Entry(part, token, Suspect(speller.share(token.word), RAREST)))
-        elif not looks_like_name(token, following, is_shouted):
+        elif not looks_like_name(token, following, is_shouted) or (
+            len(token.word) > 6 and speller.is_plain_misspelling(token.word)
+        ):
             capitalised = token.text[0].isupper() and not is_shouted and token.text.isalpha()
             entries.append(_Entry(part, token, speller.examine(token.word, capitalised=capitalised)))
-    for run in spaced_out(text) if tokens else ():
-        if (
-            chance := speller.joined(run.word)
-            * (len(run.word) > 3 or text[run.start + 1] == " ")
-            * (not run.text.isupper() or is_shouted)
-        ):
-            apart = [entry for entry in entries if not run.start <= entry.token.start < run.end]
-            spelled = _Entry(
-                part, run._replace(text=text[run.start : run.end]), Suspect(0, 0, {run.word: chance})
-            )
-            entries = sorted([*apart, spelled], key=lambda entry: entry.token.start)
+    runs = [
+        _Entry(part, run._replace(text=text[run.start : run.end]), Suspect(0, 0, {run.word: chance}))
+        for run in (spaced_out(text) if tokens else ())
+        if (chance := speller.joined(run.word))
+        and (len(run.word) > 3 or text[run.start + 1] == " ")
+        and (is_shouted or not run.text.isupper())
+    ]
+    inside = {at for run in runs for at in range(run.token.start, run.token.end)}
+    apart = [entry for entry in entries if entry.token.start not in inside]
+    entries = sorted([*apart, *runs], key=lambda entry: entry.token.start)
     return _join_halves(entries, text, speller)
+
+
+def _is_plainly_foreign(words: Sequence[str], speller: Speller) -> bool:
+    """A shortcut that spares a long foreign text the search for corrections of every word."""
+    known = sum(map(speller.is_known, words))
+    if len(words) - known < _MANY_UNKNOWN:
+        return False
+    return any(sum(word in each for word in words) > 1.3 * known for each in speller.lexicon.other_languages)
 
 
 def _join_halves(entries: list[_Entry], text: str, speller: Speller) -> list[_Entry]:

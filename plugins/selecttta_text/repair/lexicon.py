@@ -15,11 +15,12 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from selecttta.errors import OptionError
+from selecttta_text.repair.characters import without_accents
 
 RAREST = 1e-8
 _SURELY_A_WORD = 1e-5  # wordfreq lists misspellings too, and none of them is this common
 _WORTH_SUGGESTING = 4e-7
-_WIDELY_MET = ("en", "de", "es", "fr", "it", "nl", "pt")
+_WIDELY_MET = {"de": 2e-7, "fr": 2e-7, **dict.fromkeys(("en", "es", "it", "nl", "pt"), 1e-6)}
 _LESS_MET = "ca cs da fi fil hu id is lt lv ms nb pl ro sh sk sl sv tr vi"
 _PAIRS_IN_CORPUS = 5e12  # about the size of the corpus behind symspellpy's word pairs
 
@@ -90,7 +91,7 @@ class Lexicon:
     @functools.cached_property
     def other_languages(self) -> list[dict[str, float]]:
         """The common words of each other language that is written in Latin letters."""
-        languages = [_common_words(code, 1e-6) for code in _WIDELY_MET]
+        languages = [_common_words(code, least) for code, least in _WIDELY_MET.items()]
         languages += [_common_words(code, 2e-5) for code in _LESS_MET.split()]
         return [
             words
@@ -146,11 +147,15 @@ def _informal_words() -> frozenset[str]:
 @functools.cache
 def _common_words(code: str, least: float) -> dict[str, float]:
     # Read past wordfreq's cache, which would keep the whole list of each language.
-    bands = wordfreq.read_cBpack(wordfreq.available_languages("small")[code])
+    bands = wordfreq.read_cBpack(wordfreq.available_languages("small" if least >= 1e-6 else "large")[code])
     shares = (wordfreq.cB_to_freq(-index) for index in itertools.count())
-    return {
+    words = {
         word: share for band, share in zip(bands, shares, strict=False) if share >= least for word in band
     }
+    # People leave accents out.
+    for word in [word for word in words if not word.isascii()] if code in _WIDELY_MET else ():
+        words.setdefault(without_accents(word), words[word] / 4)
+    return words
 
 
 def _read_counts(path: Path) -> dict[str, int]:

@@ -95,7 +95,10 @@ def readings(word: str) -> dict[str, float]:
 
 def is_common_slip(typed: str, meant: str) -> bool:
     """Whether people make this slip so often that word counts list the result."""
-    if sorted(typed) == sorted(meant):
+    lacks_an_e = (
+        len(typed) > 5 and typed[:-1].replace("e", "") + typed[-1] == meant[:-1].replace("e", "") + meant[-1]
+    )
+    if lacks_an_e or sorted(typed) == sorted(meant):
         return True
     # Among short words, too many differ in nothing but their vowels.
     vowel = "" if len(typed) > 6 or "'" in typed else "a"

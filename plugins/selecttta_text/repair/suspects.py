@@ -14,13 +14,15 @@ from selecttta_text.repair.lexicon import Lexicon
 
 _OWN_WORD_SHARE = 1e-4
 _SPACE_SLIP = 0.03
+_NOVELTY = 3  # names and terms follow the letters of listed words only loosely
 _GOOD_CORRECTION = 3e-8
 _AFFIXES = (
     "un in non re de pre post anti over under out mis sub super hyper ultra semi multi pseudo micro auto",
     "s es d ed ing in er ers est ly y ie ish like ness less ful able ably ize ized ism ist esque iest",
 )
 _PREFIXES, _SUFFIXES = (affixes.split() for affixes in _AFFIXES)
-_NUMBERED = re.compile(r"\d+([^\W\d]+)\d*|([^\W\d]+)\d+|([^\W\d])\d\d+[^\W\d]")
+_NOT_NAME_ENDINGS = ("ly", "ed", "ful", "ous", "ble")
+_NUMBERED = re.compile(r"\d+([^\W\d]+)\d*|([^\W\d]+)(?:\d+|\d{3,}[^\W\d]+)")
 # A listed word this much rarer than its neighbour, by length, is that neighbour's usual misspelling.
 _MISSPELLING_RATIO = {3: 0.0005, 4: 0.001, 5: 0.01, 6: 0.02}
 
@@ -75,24 +77,38 @@ class Speller:
             return Suspect(listed, 20 * listed + self.lexicon.plausibility(word))
         derived = self._as_derived(word)
         is_misspelling = self._is_usual_misspelling(word, listed, corrections, derived > 0)
-        may_be_name = capitalised and listed > 0
+        may_be_name = capitalised and listed > 0 and not self.is_plain_misspelling(word)
         is_misspelling &= not may_be_name or len(word) > 7
         derived *= not is_misspelling
         if is_misspelling or (slips.is_stretched(word) and any(map(self.is_word, readings))):
             listed *= 1e-4
         borrowed = max((words.get(word, 0.0) for words in self.lexicon.other_languages), default=0.0)
-        novel = 20 * listed + self.lexicon.plausibility(word) + 0.02 * borrowed + derived
+        novel = 20 * listed + _NOVELTY * self.lexicon.plausibility(word) + 0.02 * borrowed + derived
         if parts := self._segmented(word):
             affinity = math.prod(map(self.lexicon.affinity, parts, parts[1:]))
             chance = math.prod(map(self.share, parts)) * affinity
             corrections[" ".join(parts)] = chance * _SPACE_SLIP * 0.3 ** (len(parts) - 2)
         best = max(corrections, key=corrections.__getitem__)
-        is_excusable = derived > 0 or may_be_name or not word.isascii()
+        is_excusable = derived > 0 or may_be_name or sum(not letter.isascii() for letter in word) == 1
         is_excusable |= not is_misspelling and self._may_be_compound(parts)
         if " " not in best and best not in readings and word.isalpha() and OSA.distance(word, best) > 1:
             is_excusable |= not slips.is_common_slip(word, best)
-        boost = 30 if capitalised else 1
+        boost = 30 if capitalised and not self.is_plain_misspelling(word) else 1
         return Suspect(listed * boost, novel * boost, corrections, is_excusable)
+
+    def is_plain_misspelling(self, word: str) -> bool:
+        """Whether even capitals cannot make a name of it: "Awsome", "TERIBLE", "Dissapointed"."""
+        listed = self.lexicon.frequency.get(word, 0.0)
+        return len(word) > 5 and any(
+            self.share(meant) > max(1e-5, 30 * listed)
+            and set(word) ^ set(meant) <= {"e"}
+            and slips.is_common_slip(word, meant)
+            and (
+                meant.endswith(_NOT_NAME_ENDINGS)
+                or any(self.is_word(meant + end) for end in ("ly", "ness", "d"))
+            )
+            for meant, _ in self._near(word, 1 + (len(word) > 9))
+        )
 
     def joined(self, word: str) -> float:
         """The chance of meaning `word` and typing it with a space inside."""
@@ -146,7 +162,7 @@ class Speller:
 
     def _is_numbered(self, word: str) -> bool:
         match = _NUMBERED.fullmatch(word)
-        letters = match and (match[1] or match[2] or match[3])
+        letters = match and (match[1] or match[2])
         return bool(letters and (len(letters) < 4 or self.is_known(letters)))
 
     def _may_be_compound(self, parts: Sequence[str]) -> bool:

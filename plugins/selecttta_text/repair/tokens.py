@@ -5,6 +5,10 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 _CHUNK = re.compile(r"```.*?```|`[^`\n]+`|\S+", re.DOTALL)
+_MARKUP = re.compile(r"</?(?:br|p|b|i|em|strong) ?/?>|(?<!\S)\*{1,2}(?=[a-z])|(?<=[a-z])\*{1,2}(?![\w*])")
+_COMMAND = re.compile(
+    r"\b(?:pip3?|npm|apt|apt-get|conda|brew|cargo) (?:install|add)\b|\bfrom \S+ import\b|^import "
+)
 # A negative contraction is one word; other endings after an apostrophe are left alone.
 _WORD = re.compile(r"(?<!\w['’])\b[^\W_]++(?:[@$!|+#%^][^\W_]++)*+(?:['’]t\b)?")
 _SPACED_OUT = re.compile(r"(?<![\w'’])[A-Za-z]([ .\-*_])[A-Za-z](?:\1[A-Za-z]){1,30}(?![\w'’])")
@@ -28,6 +32,9 @@ class Token(NamedTuple):
 
 def prose_tokens(text: str, special_tokens: Collection[str]) -> list[Token]:
     """The words outside URLs, handles, hashtags, paths and code. A text full of code has none."""
+    if _COMMAND.search(text):
+        return []
+    text = _MARKUP.sub(lambda markup: " " * len(markup[0]), text)
     tokens, chunks, code, opens = [], 0, 0, True
     for chunk in _CHUNK.finditer(text):
         is_code = bool(_CODE.search(chunk[0])) if not chunk[0].isalpha() else False
@@ -52,7 +59,7 @@ def looks_like_name(token: Token, following: Token | None, is_shouted: bool) -> 
     if text.islower() or not any(map(str.isupper, text)):
         return False
     if is_shouted:
-        return len(text) < 5 or not text.isalpha()
+        return not re.fullmatch(r"[A-Z]{5,}|[A-Z]+[01345]+[A-Z]{2,}", text)
     if not text[1:].islower() and len(text) > 1:
         return True
     if (

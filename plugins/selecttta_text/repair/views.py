@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import sys
 import zlib
 from collections.abc import Collection
 from typing import Any
@@ -28,12 +29,19 @@ class TextRepair(Repair):
         vocabulary: Collection[str] = (),
         special_tokens: Collection[str] = (),
         is_cased: bool = True,
+        reach: int = sys.maxsize,
     ) -> None:
         self.speller = Speller(load_lexicon(lexicon), words, vocabulary)
-        self.special_tokens, self.is_cased = special_tokens, is_cased
+        self.special_tokens, self.is_cased, self.reach = special_tokens, is_cased, reach
 
     def propose(self, item: Item) -> Repairs:
-        given = texts_of(item)
+        cuts = [
+            len(text) if len(text) <= self.reach else text.rfind(" ", 0, self.reach) + 1
+            for text in texts_of(item)
+        ]
+        given, rests = zip(
+            *((text[:cut], text[cut:]) for text, cut in zip(texts_of(item), cuts, strict=True)), strict=True
+        )
         texts = tuple(clean_characters(text, self.speller.is_known) for text in given)
         findings = diagnose(texts, self.speller, self.special_tokens)
         damages = {"characters": float(texts != given)}
@@ -46,6 +54,7 @@ class TextRepair(Repair):
         if copies[0] == given:
             return Repairs()
         name = "+".join(kind for kind, damage in damages.items() if damage)
+        copies = [tuple(map(str.__add__, copy, rests)) for copy in copies]
         views = [(name, copy[0] if isinstance(item, str) else copy) for copy in copies]
         return Repairs(views, max(damages.values()))
 
