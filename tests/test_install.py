@@ -11,7 +11,8 @@ from selecttta_welllog.weights import load_unet
 
 load_unet("dice")
 wrapped = selecttta.wrap(lambda texts: [[0.5, 0.5]] * len(texts), task="text-classification")
-print(wrapped.explain("a gorgeuos film")[0], selecttta.__file__, selecttta_text.__file__, selecttta_welllog.__file__)
+print(wrapped.explain("a gorgeuos film")[0])
+print(selecttta.__file__, selecttta_text.__file__, selecttta_welllog.__file__)
 """
 
 

@@ -158,7 +158,7 @@ class TransformerAdapter(TextAdapter):
             arguments.get("return_attention_mask", True) is not False
             and (arguments.get("padding_side") or self.tokenizer.padding_side) == "right"
         )
-        if arguments.get("padding") != "max_length" or not (self.ignores_padding and is_masked_on_right):
+        if arguments.get("padding") != "max_length" or (self.ignores_padding and is_masked_on_right):
             arguments["padding"] = False  # Batches are padded later, and only as far as they need.
             if self.tokenizer_arguments.get("padding") and arguments.get("truncation") is None:
                 arguments["truncation"] = False  # With padding, max_length alone does not truncate.
