@@ -22,8 +22,8 @@ from selecttta_welllog.strip import ink_of
 from welllog_cases import parser, print_table
 from welllog_scans import JOBS, run
 
-# A tie within each header, so that one run may cross them all.
-AHB57_HEADERS = (73500, 155000, 210000)
+# Close enough that each header has a tie within it, so that one run may cross them all.
+ROWS_PER_TIE = 100
 
 
 class HorizontalShift(DualTransform):
@@ -79,9 +79,9 @@ def beside_ttach(scans: Path, model: str | None, only: list[str]) -> None:
 def longest(scans: Path) -> None:
     first, rows = 6700, []
     with tempfile.TemporaryDirectory() as folder:
-        for last in (first + 1000, 65_000, 123_000, 238_000):
-            ties = [part for row in AHB57_HEADERS if row < last for part in ("--depth", f"{row}={row / 10}")]
-            flags = ["--track", "408:910@12628", "--curve", "GR:gAPI:0:150", *ties]
+        for last in (65_000, 123_000, 238_000):
+            ties = [f"--depth={row}={row / 10}" for row in range(first + ROWS_PER_TIE, last, ROWS_PER_TIE)]
+            flags = ["--track", "408:910@12628", "--curve", "GR:gAPI:0:150", "--pick", "GR@42053=507", *ties]
             seconds, peak = run(scans / "AHB57.tif", first, last, flags, Path(folder, "out.las"))
             rows.append([f"{last - first:,}", f"{seconds:.1f}", f"{peak:.2f}"])
     print_table(["Rows", "Seconds", "Peak GB"], rows)

@@ -26,6 +26,12 @@ def picks(log: GeneratedLog, count: int) -> list[str]:
     """In each of `count` equal parts, where the curves are furthest apart and neither is moving fast."""
     a, b = (stroke.shape for stroke in log.strokes)
     ease = np.where((a < 0.95) & (np.abs(np.gradient(a)) + np.abs(np.gradient(b)) < 0.003), np.abs(a - b), 0)
+    # A user picks where a curve shows plainly, not where it has faded or is as straight as the grid.
+    for shape in (a, b):
+        columns = np.rint(log.left + log.width * (shape % 1)).astype(int)
+        ease *= (log.image[np.arange(ROWS), columns] < np.median(log.image, axis=1) - 40) & (
+            np.abs(np.gradient(shape)) > 2e-4
+        )
     rows = [part[ease[part].argmax()] for part in np.array_split(np.arange(ROWS), count) if ease[part].any()]
     return [
         f"{name}@{row}={log.left[row] + log.width * stroke.shape[row]:.0f}"

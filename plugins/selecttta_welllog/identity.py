@@ -18,7 +18,7 @@ from selecttta_welllog.strip import STRIP_WIDTH, TRACK_WIDTH
 
 # Scores are in nats, and lengths in strip pixels.
 PICK_REACH = 6
-_PER_ROW = 0.02
+_PER_ROW = 0.04
 _PICKED = 1e4
 _WORST_LINK = 14.0
 _LINKS = 48
@@ -29,9 +29,9 @@ _SURE = 0.95
 _LEARNING_REACH = (0, 400, 1500, 6000, np.inf)
 # For pen width, darkness, roughness and place: the rows that make one independent look, and the least spread.
 _LOOKS = ((6, 0.06), (10, 0.08), (15, 0.25), (50, 20.0))
-# The rows over which two judges remember each of those. A short memory can drift onto the wrong curve, and
-# a long one is misled where the rock changes, so a piece is sure only if both agree.
-_MEMORIES = ((np.inf, np.inf, 400, 400), (np.inf, np.inf, 1500, 1))
+# The rows over which three judges remember each of those. A short memory can drift onto the wrong curve, and
+# a long one is misled where the rock changes, so a piece is sure only if all agree.
+_MEMORIES = ((np.inf, np.inf, 400, 400), (np.inf, np.inf, 1500, 1), (np.inf,) * 4)
 _BIN = 32
 _LONGEST_MERGE = 400
 _CLOSE = 16

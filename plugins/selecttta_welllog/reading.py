@@ -25,7 +25,6 @@ _DARK_ABOVE = 0.52
 _DIM_ABOVE = 0.3
 _LARGE_JUMP = 0.07
 _PRINTED_ABOVE = 0.015
-_PICK_REACH = 12
 
 
 def check_on_scan(scan: Scan, track: Track, ties: DepthTies) -> None:
@@ -99,18 +98,11 @@ def trace_curves(
     strip: Strip, ink: Pixels, maps: Maps, curves: Sequence[Curve], *, insist: bool = True
 ) -> dict[str, Trace]:
     """Trace each curve through its picks. A pick that is near no curve is an error, if we `insist`."""
-    points: dict[str, list[Point]] = {curve.name: [] for curve in curves}
-    for curve in curves:
-        for pick in curve.picks:
-            if point := _nearest_stroke(maps, curve.dashed, strip.locate(*pick)):
-                points[curve.name].append(point)
-            elif insist:
-                raise InputError(
-                    f"no curve passes near the pick {curve.name}@{pick.row:.10g}={pick.column:g}"
-                )
     traces = {}
     for dashed, tracer in tracers(maps, ink, {curve.dashed for curve in curves}):
-        for curve in (curve for curve in curves if curve.dashed == dashed):
+        alike = [curve for curve in curves if curve.dashed == dashed]
+        points = {curve.name: _picked_points(strip, tracer, curve, insist) for curve in alike}
+        for curve in alike:
             others = [point for name, picked in points.items() if name != curve.name for point in picked]
             traces[curve.name] = tracer.trace(points[curve.name], others, curve.backup_offset)
     shared = {curve.name: np.zeros(len(ink), bool) for curve in curves}
@@ -129,16 +121,14 @@ def tracers(
         yield style, tracer
 
 
-def _nearest_stroke(maps: Maps, dashed: bool, point: Point) -> Point | None:
-    own, other = maps.own_and_other(dashed)
-    rows, columns = (slice(max(0, at - _PICK_REACH), max(0, at + _PICK_REACH + 1)) for at in point)
-    found = np.argwhere(own[rows, columns] + other[rows, columns] / 2 > 110) + np.array(
-        [rows.start, columns.start]
-    )
-    if not len(found):
-        return None
-    row, column = found[np.hypot(*(found - point).T).argmin()]
-    return int(row), int(column)
+def _picked_points(strip: Strip, tracer: Tracer, curve: Curve, insist: bool) -> list[Point]:
+    points = []
+    for pick in curve.picks:
+        if point := tracer.nearest_stroke(strip.locate(*pick)):
+            points.append(point)
+        elif insist:
+            raise InputError(f"no curve passes near the pick {curve.name}@{pick.row:.10g}={pick.column:g}")
+    return points
 
 
 def _refuse_several(strip: Strip, curve: Curve, trace: Trace) -> None:

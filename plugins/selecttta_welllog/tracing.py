@@ -28,6 +28,7 @@ _HINT_OF_OTHER = 0.1
 _LONGEST_BRIDGE = 8
 _SHORTEST_ISLAND = 24
 _RIVAL_ROWS = 300
+_SNAP = 12
 _MOST_CURVES = 4
 _PEGGED_ROWS = 16
 
@@ -128,6 +129,16 @@ class Tracer:
             .without(_off_scale(path), Doubt.OFF_SCALE)
             .without(ambiguous, Doubt.AMBIGUOUS)
         )
+
+    def nearest_stroke(self, point: Point) -> Point | None:
+        """Where a pick lands: on the nearest stroke within reach, a straight or a misjudged one included."""
+        rows, columns = (slice(max(0, at - _SNAP), max(0, at + _SNAP + 1)) for at in point)
+        strength = (self._own[rows, columns] + self._other[rows, columns] / 2) / 255
+        found = np.argwhere(strength > 0.8 * STRAIGHT_LINE) + np.array([rows.start, columns.start])
+        if not len(found):
+            return None
+        row, column = found[np.hypot(*(found - point).T).argmin()]
+        return int(row), int(column)
 
     def for_other_style(self) -> "Tracer":
         """The other style's tracer. Fine dots can pass for a solid line, so if this style has just one curve,
