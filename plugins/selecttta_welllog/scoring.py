@@ -52,9 +52,11 @@ def _read_trace(path: Path, scan: Scan) -> Floats:
     """[line, (row, solid column, dashed column)]"""
     points = []
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        reader = csv.reader(file)
+        delimiter = max(",;\t", key=file.readline().count)
+        file.seek(0)
+        reader = csv.reader(file, delimiter=delimiter)
         header = [name.strip().lower() for name in next(reader, [])]
-        for cells in filter(any, reader):
+        for cells in (cells for cells in reader if "".join(cells).strip()):
             try:
                 line = dict(zip(header, cells, strict=True))
                 point = [float(line["row"]), *(float(line.get(name) or "nan") for name in _COLUMNS.values())]

@@ -169,7 +169,7 @@ def test_evaluate_gives_each_curve_its_error(command, scan_file, two_curves):
     solid, dashed = (420 * stroke.shape for stroke in two_curves.strokes)
     # The dashed curve's labels are off by a tenth of the track.
     lines = [f"{row},{solid[row]},{dashed[row] + 42}" for row in range(0, 500, 5)]
-    Path("logs/a.csv").write_text("\n".join(["row,column,dashed", *lines]))
+    Path("logs/a.csv").write_text("\n".join(["Row,Column,Dashed", " ", *lines]).replace(",", ";"))
     assert command("evaluate logs --n-views 1 --json figures.json")[0] == 0
     figures = json.loads(Path("figures.json").read_text())["selecttta"]
     assert [figures[f"{style}_mae"] for style in ("solid", "dashed")] == pytest.approx([0, 0.1], abs=0.004)

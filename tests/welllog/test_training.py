@@ -38,7 +38,7 @@ def test_tversky_minds_a_miss_more_than_dice_does():
     assert tversky > dice + 0.03
 
 
-@pytest.mark.parametrize("loss", ["dice"])
+@pytest.mark.parametrize("loss", SHIPPED)
 def test_shipped_weights_are_small_and_from_the_full_recipe(loss):
     recipe = load_tensors(SHIPPED[loss])[1]
     assert (recipe["loss"], recipe["logs"], recipe["epochs"]) == (loss, "15000", "18")
