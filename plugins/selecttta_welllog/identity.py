@@ -18,7 +18,7 @@ from selecttta_welllog.strip import STRIP_WIDTH, TRACK_WIDTH
 
 # Scores are in nats, and lengths in strip pixels.
 PICK_REACH = 6
-_PER_ROW = 0.04
+_PER_ROW = 0.08
 _PICKED = 1e4
 _WORST_LINK = 14.0
 _LINKS = 48
@@ -178,10 +178,16 @@ def _likeness(pieces: _Pieces, belief: Floats, memories: Sequence[float]) -> Flo
     """The log odds that each piece looks like those believed to be the curve, not those ruled out."""
     lengths = pieces.stop - pieces.start
     bins = (pieces.start + pieces.stop) // (2 * _BIN)
-    odds = np.zeros(len(belief))
+    odds, own = np.zeros(len(belief)), belief > _SURE
+    # Only a piece beside the curve is surely another. One that was merely passed over may be the curve
+    # itself, and learning from it would drive the curve out of its own log.
+    found = np.zeros(pieces.stop.max() + 1)
+    for start, stop in zip(pieces.start[own], pieces.stop[own], strict=True):
+        found[start + 1 : stop + 1] = 1
+    beside = np.diff(np.cumsum(found)[np.c_[pieces.start, pieces.stop]])[:, 0] > lengths / 3
     for look, (rows_per_look, least_spread), memory in zip(pieces.looks.T, _LOOKS, memories, strict=True):
         fits, known = [], np.ones(len(belief))
-        for group in (belief > _SURE, belief < 1 - _SURE):
+        for group in (own, beside & (belief < 1 - _SURE)):
             moments = np.minimum(lengths, 200) * group * look ** np.arange(3)[:, None]
             binned = np.array([np.bincount(bins, moment) for moment in moments])
             places = np.arange(binned.shape[1]) * _BIN
@@ -196,7 +202,16 @@ def _likeness(pieces: _Pieces, belief: Floats, memories: Sequence[float]) -> Flo
         # A long piece may be unlike its curve as a whole, so its say grows only with the root of its length.
         count = lengths / rows_per_look
         odds += (fits[0] - fits[1]) * known * np.minimum(count, np.sqrt(count))
-    return odds
+    return _relative(pieces, odds)
+
+
+def _relative(pieces: _Pieces, odds: Floats) -> Floats:
+    """Where several pieces run and none looks right, the curve is likelier the best of them than gone."""
+    rates = np.full((pieces.path.max() + 1, pieces.stop.max()), -np.inf)
+    for path, start, stop, total in zip(pieces.path, pieces.start, pieces.stop, odds, strict=True):
+        rates[path, start:stop] = total / (stop - start)
+    lift = np.r_[0, np.cumsum(np.where(np.isfinite(rates).sum(0) > 1, (-rates.max(0)).clip(0), 0))]
+    return np.asarray(odds + lift[pieces.stop] - lift[pieces.start])
 
 
 def _link(pieces: _Pieces) -> tuple[Ints, Floats]:

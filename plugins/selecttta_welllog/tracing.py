@@ -107,7 +107,12 @@ class Tracer:
         paths = list(self._paths)
         for pick in picks:
             if min(path.nearest(pick)[0] for path in paths) > PICK_REACH:
-                paths.append(_bridge(_on_strokes(find_path(self._own, self._other, paths, pick))))
+                led = _bridge(_on_strokes(find_path(self._own, self._other, paths, pick)))
+                # The pick vouches for its own stroke, and not for what else the path comes across.
+                vouched = np.zeros_like(led.present)
+                for start, stop in led.stretches():
+                    vouched[start:stop] = start <= pick[0] < stop
+                paths.append(replace(led, present=vouched | _without_loose_ends(_clean(led), []).present))
         path, ambiguous, candidates = paths[0], self._rivalry, np.full((len(self._ink), 2), np.nan)
         if picks and len(paths) > 1:
             path, ambiguous = choose_among(paths, self._ink, picks, others)
@@ -134,11 +139,12 @@ class Tracer:
         """Where a pick lands: on the nearest stroke within reach, a straight or a misjudged one included."""
         rows, columns = (slice(max(0, at - _SNAP), max(0, at + _SNAP + 1)) for at in point)
         strength = (self._own[rows, columns] + self._other[rows, columns] / 2) / 255
-        found = np.argwhere(strength > 0.8 * STRAIGHT_LINE) + np.array([rows.start, columns.start])
-        if not len(found):
-            return None
-        row, column = found[np.hypot(*(found - point).T).argmin()]
-        return int(row), int(column)
+        # A sure stroke wins over a nearer straight line, which may be the grid.
+        for least in (0.45, 0.8 * STRAIGHT_LINE):
+            if len(found := np.argwhere(strength > least) + np.array([rows.start, columns.start])):
+                row, column = found[np.hypot(*(found - point).T).argmin()]
+                return int(row), int(column)
+        return None
 
     def for_other_style(self) -> "Tracer":
         """The other style's tracer. Fine dots can pass for a solid line, so if this style has just one curve,

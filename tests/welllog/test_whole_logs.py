@@ -130,6 +130,23 @@ def test_a_curve_that_vanishes_into_another_does_not_take_its_values(logs):
     assert_right(values, lost, coverage=0.9)
 
 
+def test_a_picked_curve_is_kept_where_its_pen_changes_and_null_where_it_stops(logs):
+    rows = np.arange(3000)
+    own, other = logs.wave(3000, 0.3, 0.05), logs.wave(3000, 0.7, 0.1, 90)
+    own[2200:2600] = np.nan
+    thin, thick = np.where(rows <= 500, own, np.nan), np.where(rows >= 500, own, np.nan)
+    log = logs.draw(
+        Stroke(thin, pen_width=2),
+        Stroke(thick, pen_width=4),
+        Stroke(other, pen_width=4),
+        seams=12,
+        drift=0.01,
+    )
+    values = logs.read(log, pick=logs.pick(log, "A", 0, 200))["A"]
+    assert np.isnan(values[2220:2580]).all()
+    assert_right(values[:2200], own[:2200], coverage=0.9)
+
+
 def test_a_pick_on_bare_paper_is_refused(logs, two_curves):
     with pytest.raises(selecttta.InputError, match="no curve passes near the pick A@100=430"):
         logs.read(two_curves, pick="A@100=430")
