@@ -1,15 +1,21 @@
 """The fast path beside do-it-yourself TTA: throughput, passes, and the label changes that it keeps."""
 
+from pathlib import Path
+
 import numpy as np
+from damage import damaged
+from finetune import EPOCHS
 from scipy.stats import binomtest
 from transformers import pipeline
 
 import selecttta
 from common import SST2_MODEL, DoItYourself, parser, read_split, through_cache, timed
+from selecttta.evaluation.cache import cached
+from selecttta.evaluation.study import open_study
 from selecttta.tables import format_table
+from selecttta.wrapping import with_settings
 
 POOL = ("sst2", "sst2_typos", "advglue_sst2", "tweeteval")
-CHANGES_WANTED = 100
 
 
 def throughput(pipe, texts, slow_inputs):
@@ -40,40 +46,50 @@ def throughput(pipe, texts, slow_inputs):
     print(format_table(rows), flush=True)
 
 
-def pooled_sets(data):
-    yield from ((name, read_split(data, name)[0]) for name in POOL)
-    # Few labels change on sentiment data. The model doubts these questions, so they fill the pool.
-    questions = read_split(data, "trec_coarse", "train")[0]
-    for start in range(0, len(questions), 500):
-        yield f"trec from {start}", questions[start : start + 500]
+def compare_paths(name, engine, inputs):
+    """Print and return how many labels all 16 views change, and how many of those the fast path matches."""
+    full, quick = (
+        engine.adapter.wrapper(with_settings(engine, "paper", adaptive=flag)).explain(inputs)
+        for flag in (False, True)
+    )
+    same = [one.label == other.label for one, other in zip(full, quick, strict=True) if one.changed]
+    extra = sum(other.changed and not one.changed for one, other in zip(full, quick, strict=True))
+    passes = np.mean([each.passes for each in quick])
+    print(
+        f"{name}: {len(inputs)} inputs, {sum(same)} of {len(same)} kept, {extra} extra, {passes:.2f} passes",
+        flush=True,
+    )
+    return np.array([sum(same), len(same)])
 
 
-def fidelity(wrap, data):
-    fast, exhaustive = (wrap("paper", adaptive=flag) for flag in (True, False))
-    total = kept = 0
-    for name, texts in pooled_sets(data):
-        pairs = list(zip(exhaustive.explain(texts), fast.explain(texts), strict=True))
-        same = [full.label == quick.label for full, quick in pairs if full.changed]
-        extra = sum(quick.changed and not full.changed for full, quick in pairs)
-        passes = np.mean([quick.passes for _, quick in pairs])
-        print(
-            f"{name}: {sum(same)} of {len(same)} kept, {extra} extra, {passes:.2f} passes/input", flush=True
-        )
-        total, kept = total + len(same), kept + sum(same)
-        if total >= CHANGES_WANTED:
-            break
+def fidelity(pipe, arguments):
+    """This model changes few labels, so the models of reproduce.py fill the pool."""
+    with through_cache(pipe, arguments.cache) as wrap:
+        counts = sum(compare_paths(name, wrap().engine, read_split(arguments.data, name)[0]) for name in POOL)
+    print_pooled("DistilBERT", *counts)
+    for task in EPOCHS:
+        inputs, labels = (part[:500] for part in read_split(arguments.data, task))
+        study = open_study(inputs, targets=labels, model=str(arguments.models / task))
+        with cached(study.engine, arguments.reproduction / task / "cache.sqlite", study.probe) as engine:
+            counts += compare_paths(task, engine, inputs)
+            counts += compare_paths(f"{task} with typos", engine, [damaged(each, "typos") for each in inputs])
+    print_pooled("all", *counts)
+
+
+def print_pooled(name, kept, total):
     low, high = binomtest(kept, total).proportion_ci(method="wilson")
-    print(f"pooled: {kept} of {total} = {kept / total:.1%} (95% interval {low:.1%} to {high:.1%})")
+    print(f"{name}: {kept} of {total} = {kept / total:.1%} (95% interval {low:.1%} to {high:.1%})")
 
 
 if __name__ == "__main__":
     options = parser(__doc__)
     options.add_argument("--only", choices=("throughput", "fidelity"))
     options.add_argument("--slow-inputs", type=int, default=872)
+    options.add_argument("--models", type=Path, default=Path("out/models"))
+    options.add_argument("--reproduction", type=Path, default=Path("out/reproduction"))
     arguments = options.parse_args()
     classifier = pipeline("text-classification", model=SST2_MODEL)
     if arguments.only != "fidelity":
         throughput(classifier, read_split(arguments.data, "sst2")[0], arguments.slow_inputs)
     if arguments.only != "throughput":
-        with through_cache(classifier, arguments.cache) as wrap:
-            fidelity(wrap, arguments.data)
+        fidelity(classifier, arguments)

@@ -20,7 +20,6 @@ MAX_CHARACTERS = 1_000_000
 
 class TextAdapter(Adapter):
     task = TASK
-    window = 512
     is_cased = True
     reach = 50_000
     """How many of a text's first characters are worth repairing."""
