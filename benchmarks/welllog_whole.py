@@ -43,7 +43,7 @@ def picks(log: GeneratedLog, count: int) -> list[str]:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--split", choices=("tuning", "test"), default="test")
-    options.add_argument("--logs", type=int, default=8)
+    options.add_argument("--logs", type=int, default=12)
     options.add_argument("--picks", type=int, default=1, help="per curve")
     flags = options.parse_args()
     wells, errors, rows = Wells(flags.data, flags.split), [], []
