@@ -11,6 +11,14 @@ from typing import Any
 from selecttta.commands.flags import add_tta_flags
 from selecttta.hooks import Command, Deferred, Source, hookimpl
 
+WEIGHTS = Source(
+    "segmentation",
+    claims=bool,
+    read=list,
+    load=Deferred("selecttta_welllog.weights:load_unet"),
+    default_model="dice",
+)
+"""Only ever used to load a model."""
 _MODEL_HELP = "dice (default), tversky, a .safetensors file from train_unet, or module:factory"
 
 
@@ -121,6 +129,7 @@ def selecttta_commands() -> list[Command]:
             "selecttta_welllog.digitizing:digitize",
             _digitize_arguments,
             _report,
+            models=WEIGHTS,
         ),
         Command(
             "preview",

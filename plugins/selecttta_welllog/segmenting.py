@@ -13,15 +13,13 @@ from tqdm import tqdm
 import selecttta
 from selecttta.commands.loading import load_model
 from selecttta.errors import ModelError, ViewError
-from selecttta.hooks import Source
 from selecttta.settings import load_config
 from selecttta_vision.view_sets import keeps_direction
 from selecttta_welllog.arrays import Pixels
+from selecttta_welllog.plugin import WEIGHTS
 from selecttta_welllog.unet import CLASSES
-from selecttta_welllog.weights import load_unet
 
 Model = str | os.PathLike[str] | Any
-_WEIGHTS = Source("segmentation", claims=bool, read=list, load=load_unet, default_model="dice")
 _TILING = {"tile": (320, None), "halo": 16}
 _GATE = 0.8
 _DEFAULTS = {"views": "flip_shift", "aggregate": "mean", "gate": _GATE}
@@ -57,7 +55,7 @@ def wrap_segmenter(
     keywords.setdefault(
         "doubt", partial(_in_doubt, list(map(CLASSES.index, styles)), keywords.get("gate", _GATE))
     )
-    segmenter = selecttta.wrap(load_model(model, _WEIGHTS, device), **keywords)
+    segmenter = selecttta.wrap(load_model(model, WEIGHTS, device), **keywords)
     for view in segmenter.engine.views:
         if not keeps_direction(view):
             raise ViewError(
