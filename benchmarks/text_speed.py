@@ -3,13 +3,13 @@
 from pathlib import Path
 
 import numpy as np
-from damage import damaged
-from finetune import EPOCHS
 from scipy.stats import binomtest
 from transformers import pipeline
 
 import selecttta
 from common import SST2_MODEL, DoItYourself, parser, read_split, through_cache, timed
+from damage import damaged
+from finetune import EPOCHS
 from selecttta.evaluation.cache import cached
 from selecttta.evaluation.study import open_study
 from selecttta.tables import format_table
