@@ -15,7 +15,7 @@ from selecttta.evaluation.study import open_study
 from selecttta.tables import format_table
 from selecttta.wrapping import with_settings
 
-POOL = ("sst2", "sst2_typos", "advglue_sst2", "tweeteval")
+POOL = ("sst2", "sst2_typos", "advglue_sst2", "tweeteval", "uci_amazon", "sst2_misspelt")
 
 
 def throughput(pipe, texts, slow_inputs):

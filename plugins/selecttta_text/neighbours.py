@@ -94,7 +94,7 @@ def _common_words() -> list[str]:
 
 @functools.lru_cache(maxsize=65_536)
 def _same_stem(word: str) -> list[str]:
-    words, stem = _common_words(), word[: max(4, len(word) - 2)]
+    words, stem = _common_words(), word[: max(4, len(word) - 3)]
     if len(stem) < 4:
         return []
     sharing = words[bisect.bisect_left(words, stem) : bisect.bisect_left(words, stem + "\uffff")]
