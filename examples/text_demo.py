@@ -10,7 +10,7 @@ print("The default repairs damaged text, and spends one pass on the rest.\n")
 sentences = [
     "A warm, funny and quietly moving film.",
     "an exellent and beatiful flim",
-    "what a w@ste of two h0urs, so dul and lifles",
+    "what a w@ste of two h0urs, so borring and pointles",
     "the ui is janky",
 ]
 for prediction in selecttta.wrap(plain).explain(sentences):
