@@ -84,9 +84,8 @@ class Engine:
 
     def identity(self) -> str | None:
         """Equal for engines that give equal answers. None where a part is an arbitrary object."""
-        model = self.adapter.fingerprint()
         named = all(isinstance(part, str) for part in (*self.settings.views, self.settings.aggregate))
-        if model is None or not named:
+        if not named or (model := self.adapter.fingerprint()) is None:
             return None
         return repr((model, self.adapter.outputs, self.adapter.labels, self.settings, self.options))
 

@@ -52,6 +52,11 @@ def watching(layers: Iterable[nn.Module], record: Callable[[tuple[Any, ...], Any
         yield
 
 
+def tensor_bytes(tensor: torch.Tensor) -> memoryview:
+    """A tensor's memory, for hashing. It works for types that NumPy lacks, such as bfloat16."""
+    return tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data
+
+
 def weights_digest(model: nn.Module) -> str:
     """A digest of the model's layers and weights."""
     digest = hashlib.sha256(repr(model).encode())
@@ -60,7 +65,7 @@ def weights_digest(model: nn.Module) -> str:
         for part in value if isinstance(value, tuple) else (value,):
             if isinstance(part, torch.Tensor):
                 plain = part.dequantize() if part.is_quantized else part
-                digest.update(plain.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+                digest.update(tensor_bytes(plain))
     return digest.hexdigest()
 
 

@@ -80,8 +80,6 @@ class Source:
     load: Callable[[str], Any]
     """The model for a hub name or a folder."""
     default_model: str | None = None
-    single: Callable[[str], Any] = str
-    """The input that the argument of `explain` stands for."""
     prepare: Callable[[Adapter], tuple[Adapter, Callable[[Any], str | None]]] | None = None
     """Suits an adapter to unattended runs, and returns with it a function that notes an input."""
     read_options: Mapping[str, str] = field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import pkgutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -69,7 +70,7 @@ class Predictor:
 
     def _classifier(self) -> Callable[[list[tuple[Any, ...]]], Iterator[Row]]:
         task, source = self.options.get("task"), None
-        if self.model is None or isinstance(self.model, str) or hasattr(self.model, "__fspath__"):
+        if self.model is None or isinstance(self.model, str | os.PathLike):
             sources = {each.task: each for each in registry.sources()}
             source = sources.get(task) if task else next((s for s in sources.values() if s.fallback), None)
             if source is None:

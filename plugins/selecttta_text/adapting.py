@@ -77,10 +77,9 @@ def truncating(adapter: TextAdapter) -> tuple[TextAdapter, Callable[[Item], str 
     limit = adapter.tokenizer_arguments.get("max_length") or adapter.usual_limit
     if limit is None:
         return adapter, lambda item: None
-    whole = adapter
 
     def note_for(item: Item) -> str | None:
-        return f"truncated to {limit} tokens" if whole.length_over(item, limit, truncation=False) else None
+        return f"truncated to {limit} tokens" if adapter.length_over(item, limit, truncation=False) else None
 
     how = adapter.tokenizer_arguments.get("truncation") or True
     return adapter.with_arguments(truncation=how, max_length=limit), note_for

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from selecttta.adapter import Adapter, Reading
 from selecttta.engine import Engine
 from selecttta.errors import InputError, ModelError, OptionError
-from selecttta.forward import frozen, run_packed
+from selecttta.forward import frozen, run_packed, tensor_bytes
 from selecttta.heads import Head
 from selecttta.kernels import fast_linear_layers
 from selecttta.views import View
@@ -123,7 +123,7 @@ class ImageAdapter(Adapter):
 
     def key(self, item: Tensor) -> bytes:
         digest = hashlib.sha256(f"{item.dtype}{tuple(item.shape)}".encode())
-        digest.update(item.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+        digest.update(tensor_bytes(item))
         return digest.digest()
 
     def as_view(self, candidate: Any) -> View:

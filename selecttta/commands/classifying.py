@@ -62,7 +62,7 @@ def explain(source: str | os.PathLike[str], *, model: Any = None, **options: Any
     name = os.fspath(source)
     kind = find_source(name, options.pop("task", None))
     engine, _ = load_engine(model, kind, **{"adaptive": False, **options})
-    return next(engine.run([engine.adapter.read(kind.single(name))])).prediction()
+    return next(engine.run([engine.adapter.read(name)])).prediction()
 
 
 def label_records(

@@ -108,8 +108,8 @@ def _cell(value: Any) -> str:
 
 def _identify_run(source: str, engine: "Engine", read_options: Mapping[str, Any]) -> str | None:
     """A digest of the data, the model and the settings. None where one of them cannot be pinned down."""
-    path, model = Path(source), engine.identity()
-    if model is None or source == "-" or not (path.is_file() or path.is_dir()):
+    path = Path(source)
+    if source == "-" or not (path.is_file() or path.is_dir()) or (model := engine.identity()) is None:
         return None
     files = sorted(path.rglob("*")) if path.is_dir() else [path]
     data = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]

@@ -39,6 +39,10 @@ class Scorer(ABC):
     def values(self, tallies: Floats) -> Floats:
         """The headline figure of each tally."""
 
+    def gains(self, tallies: Floats, one_pass: Floats) -> Floats:
+        """Each tally's headline figure against one pass, positive where it is better."""
+        return (self.values(tallies) - self.values(one_pass)) * (1 if self.higher_is_better else -1)
+
     def metrics(self, tallies: Floats, one_pass: Floats) -> dict[str, float]:
         """Further figures over `[examples, numbers]`."""
         return {}

@@ -92,8 +92,7 @@ class Study:
     def report(self, title: str, results: list[Result], one_pass: Run, main: Run, **parts: Any) -> Report:
         """The report on `results`, whose first two are `one_pass` and `main`."""
         scorer = self.scorer
-        before, after = scorer.values(one_pass.tallies), scorer.values(main.tallies)
-        gains = (after - before) * (1 if scorer.higher_is_better else -1)
+        gains = scorer.gains(main.tallies, one_pass.tallies)
         changed = [
             (
                 "better" if gains[at] > 0 else "worse",

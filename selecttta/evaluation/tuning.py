@@ -130,11 +130,6 @@ def tune(
     return made
 
 
-def _gains(study: Study, tallies: Floats, one_pass: Floats) -> Floats:
-    scorer = study.scorer
-    return (scorer.values(tallies) - scorer.values(one_pass)) * (1 if scorer.higher_is_better else -1)
-
-
 def _try(study: Study, engine: Engine, one_pass: Run) -> _Trial:
     counts, roles = doublings(most_views(engine)), RoleCounts()
     gains, passes, gated_in, of_truth = [], [], [], []
@@ -143,7 +138,7 @@ def _try(study: Study, engine: Engine, one_pass: Run) -> _Trial:
         tallies = tally_blends(
             outcome, kept_views(outcome, counts, _ROLE_SETS), _ALPHAS, study.scorer, target
         )
-        gains.append(_gains(study, tallies, plain))
+        gains.append(study.scorer.gains(tallies, plain))
         passes.append([outcome.passes_for(count) for count in counts])
         gated_in.append([gate is None or engine.passes_gate(outcome, gate) for gate in _GATES])
         # Repairs vary in number and meaning from text to text, so no weight is learned for them.
@@ -198,7 +193,7 @@ def _learned(study: Study, trial: _Trial, places: Places, best: _Choice, one_pas
     settings = {name: value for name, value in best.settings.items() if name not in ("alpha", "roles")}
     settings |= {"aggregate": "weighted", "weights": fit_weights(np.hstack(usable))}
     run = study.run_engine(with_settings(trial.engine, **settings), "Partial-LR", places)
-    return _Choice(_merit(_gains(study, run.tallies, one_pass.tallies[places])), run.passes, settings)
+    return _Choice(_merit(study.scorer.gains(run.tallies, one_pass.tallies[places])), run.passes, settings)
 
 
 def _held_out(study: Study, engine: Engine, folds: Sequence[Places], choices: Sequence[_Choice]) -> Run:

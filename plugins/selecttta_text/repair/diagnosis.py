@@ -60,7 +60,6 @@ def diagnose(texts: Sequence[str], speller: Speller, special_tokens: Collection[
     ]
     if not any(entry.suspect and entry.suspect.corrections for entry in entries):
         return []
-    places = [(entry.part, entry.token, entry.suspect) for entry in entries if entry.suspect]
     suspects = _in_context(entries, speller)
     known = [entry.token.word for entry in entries if entry.suspect is None]
     listed, novel, slipped = np.array(
@@ -94,8 +93,8 @@ def diagnose(texts: Sequence[str], speller: Speller, special_tokens: Collection[
         damaged = [word for word in damaged if not suspects[word].is_numbered]
     return [
         Finding(part, token, float(chances[token.word]), _ranked(suspects[token.word].corrections))
-        for part, token, _ in places
-        if token.word in damaged
+        for part, token, suspect in entries
+        if suspect and token.word in damaged
     ]
 
 

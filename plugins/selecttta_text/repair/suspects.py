@@ -73,18 +73,20 @@ class Speller:
             exact = {meant: self.share(meant) * readings[meant] for meant in filter(self.is_word, readings)}
             return Suspect(listed, 1e-7, exact, is_excusable=True, is_numbered=True)
         corrections = self._corrections(word, readings)
-        if not corrections and not self._segmented(word):
+        parts = self._segmented(word)
+        if not corrections and not parts:
             return Suspect(listed, 20 * listed + self.lexicon.plausibility(word))
         derived = self._as_derived(word)
         is_misspelling = self._is_usual_misspelling(word, listed, corrections, derived > 0)
-        may_be_name = capitalised and listed > 0 and not self.is_plain_misspelling(word)
+        capitals_count = capitalised and not self.is_plain_misspelling(word)
+        may_be_name = capitals_count and listed > 0
         is_misspelling &= not may_be_name or len(word) > 7
         derived *= not is_misspelling
         if is_misspelling or (slips.is_stretched(word) and any(map(self.is_word, readings))):
             listed *= 1e-4
         borrowed = max((words.get(word, 0.0) for words in self.lexicon.other_languages), default=0.0)
         novel = 20 * listed + _NOVELTY * self.lexicon.plausibility(word) + 0.02 * borrowed + derived
-        if parts := self._segmented(word):
+        if parts:
             affinity = math.prod(map(self.lexicon.affinity, parts, parts[1:]))
             chance = math.prod(map(self.share, parts)) * affinity
             corrections[" ".join(parts)] = chance * _SPACE_SLIP * 0.3 ** (len(parts) - 2)
@@ -93,7 +95,7 @@ class Speller:
         is_excusable |= not is_misspelling and self._may_be_compound(parts)
         if " " not in best and best not in readings and word.isalpha() and OSA.distance(word, best) > 1:
             is_excusable |= not slips.is_common_slip(word, best)
-        boost = 30 if capitalised and not self.is_plain_misspelling(word) else 1
+        boost = 30 if capitals_count else 1
         return Suspect(listed * boost, novel * boost, corrections, is_excusable)
 
     def is_plain_misspelling(self, word: str) -> bool:

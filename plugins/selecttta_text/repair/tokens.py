@@ -14,7 +14,6 @@ _WORD = re.compile(r"(?<!\w['’])\b[^\W_]++(?:[@$!|+#%^][^\W_]++)*+(?:['’]t\b
 _SPACED_OUT = re.compile(r"(?<![\w'’])[A-Za-z]([ .\-*_])[A-Za-z](?:\1[A-Za-z]){1,30}(?![\w'’])")
 _CODE = re.compile(r"\w_|_\w|[=\\{}`]|\w[(\[][\w)\]'\"]|::|->|&&|\|\||\);|^--?[a-z]{1,20}$|^\$\w|^[/~.]+\w+/")
 _NOT_PROSE = re.compile(r"^\W*[@#]\w|\w[./:]\w|[/<>\[\]*]")
-_CAMEL_CASE = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]")
 _CODE_SHARE = 0.12
 LONGEST_WORD = 40
 
