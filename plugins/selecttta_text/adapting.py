@@ -1,12 +1,12 @@
 """Picks the adapter for a text model, and loads one by name for the commands."""
 
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import nn
 
 from selecttta.errors import ModelError, OptionError
+from selecttta.pretrained import load_trained
 from selecttta_text.adapter import TextAdapter
 from selecttta_text.estimators import EstimatorAdapter, FunctionAdapter
 from selecttta_text.huggingface import PipelineAdapter, TransformerAdapter
@@ -58,14 +58,7 @@ def load_pipeline(name: str) -> Any:
     """A text-classification pipeline from safetensors weights, with no remote code."""
     import transformers
 
-    if not os.path.isdir(name) and name.startswith((".", "/", "~")):
-        raise ModelError(f"cannot load the model {name}: no such folder")
-    model, report = transformers.AutoModelForSequenceClassification.from_pretrained(
-        name, use_safetensors=True, trust_remote_code=False, output_loading_info=True
-    )
-    if report["missing_keys"]:
-        # transformers fills these in at random, and the labels would be noise.
-        raise ModelError(f"{name} is not a trained text classifier: it lacks {min(report['missing_keys'])}")
+    model = load_trained(transformers.AutoModelForSequenceClassification, name, "text classifier")
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     return transformers.pipeline("text-classification", model=model, tokenizer=tokenizer)
 

@@ -1,9 +1,11 @@
 """Drop-in wrappers for Hugging Face's image-classification and semantic image-segmentation pipelines."""
 
+import copy
 import inspect
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from types import GeneratorType
 from typing import Any, cast
 
@@ -11,13 +13,15 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
+from transformers import AutoModelForImageClassification, AutoModelForSemanticSegmentation
 from transformers import pipeline as make_pipeline
 from transformers.image_utils import load_image
 from transformers.modeling_outputs import SemanticSegmenterOutput
 
 from selecttta.engine import Engine
-from selecttta.errors import InputError, ModelError, OptionError, first_line
+from selecttta.errors import InputError, ModelError, OptionError, first_line, unknown
 from selecttta.prediction import Prediction
+from selecttta.pretrained import load_trained
 from selecttta.views import View
 from selecttta.wrapper import Wrapper
 from selecttta_vision.adapters import ClassifierAdapter, SegmenterAdapter
@@ -32,15 +36,13 @@ _LOADER_KEYWORDS = ("batch_size", "num_workers")
 
 
 def load_classifier(name: str) -> Any:
-    return make_pipeline("image-classification", model=name, **_safe_loading())
+    model = load_trained(AutoModelForImageClassification, name, "image classifier")
+    return make_pipeline("image-classification", model=model, image_processor=name, trust_remote_code=False)
 
 
 def load_segmenter(name: str) -> Any:
-    return make_pipeline("image-segmentation", model=name, **_safe_loading())
-
-
-def _safe_loading() -> dict[str, Any]:
-    return {"trust_remote_code": False, "model_kwargs": {"use_safetensors": True}}
+    model = load_trained(AutoModelForSemanticSegmentation, name, "segmentation model")
+    return make_pipeline("image-segmentation", model=model, image_processor=name, trust_remote_code=False)
 
 
 class ClassifierPipelineAdapter(ClassifierAdapter):
@@ -50,7 +52,7 @@ class ClassifierPipelineAdapter(ClassifierAdapter):
         config = pipeline.model.config
         function = pipeline._postprocess_params.get("function_to_apply")
         if function is not None:
-            outputs = _OUTPUTS_OF_FUNCTION[function.value]
+            outputs = _outputs_of(function)
         else:
             kinds = {"regression": "values", "multi_label_classification": "multilabel"}
             outputs = kinds.get(config.problem_type, "logits")
@@ -164,7 +166,7 @@ class _ImagePipeline(Wrapper):
         loading, _, finishing = self.pipeline._sanitize_parameters(**own)
         timeout = {**self.pipeline._preprocess_params, **loading}.get("timeout")
         images = (_picture(image, timeout) if isinstance(image, str) else image for image in _each(inputs))
-        answers = self._answers(images, {**self.pipeline._postprocess_params, **finishing})
+        answers = self._answers(images, finishing)
         if isinstance(inputs, GeneratorType | torch.utils.data.Dataset):
             return answers
         return next(answers) if _is_single(inputs) else list(answers)
@@ -179,11 +181,22 @@ class _ImagePipeline(Wrapper):
 class ClassifierPipeline(_ImagePipeline):
     """An image-classification pipeline with selective TTA."""
 
-    def explain(self, inputs: Any) -> list[Prediction]:
-        return [outcome.prediction() for outcome in classify_images(self.engine, _each(inputs))]
+    def explain(self, inputs: Any, *, function_to_apply: Any = None) -> list[Prediction]:
+        outcomes = classify_images(self._engine_for(function_to_apply), _each(inputs))
+        return [outcome.prediction() for outcome in outcomes]
+
+    def _engine_for(self, function: Any) -> Engine:
+        """Mixes in the terms that a call's `function_to_apply` reads the logits in."""
+        if function is None:
+            return self.engine
+        adapter = copy.copy(self.engine.adapter)
+        adapter.outputs = _outputs_of(function)
+        return replace(self.engine, adapter=adapter)
 
     def _answers(self, images: Iterable[Any], keywords: dict[str, Any]) -> Iterator[Any]:
-        for outcome in classify_images(self.engine, images):
+        engine = self._engine_for(keywords.get("function_to_apply"))
+        keywords = {**self.pipeline._postprocess_params, **keywords}
+        for outcome in classify_images(engine, images):
             yield self.pipeline.postprocess({"logits": outcome.output[None].float().cpu()}, **keywords)
 
 
@@ -195,6 +208,7 @@ class SegmenterPipeline(_ImagePipeline):
         return [MaskPrediction.of(*segment_images(self.engine, [image])) for image in _each(inputs)]
 
     def _answers(self, images: Iterable[Any], keywords: dict[str, Any]) -> Iterator[Any]:
+        keywords = {**self.pipeline._postprocess_params, **keywords}
         if keywords.get("subtask") not in (None, "semantic"):
             raise OptionError(f"subtask must be 'semantic', not {keywords['subtask']!r}")
         for image in images:
@@ -203,6 +217,13 @@ class SegmenterPipeline(_ImagePipeline):
             outputs = SemanticSegmenterOutput(logits=logits)
             outputs["target_size"] = [tuple(logits.shape[2:])]
             yield self.pipeline.postprocess(outputs, **keywords)
+
+
+def _outputs_of(function: Any) -> str:
+    name = str(getattr(function, "value", function)).lower()
+    if name not in _OUTPUTS_OF_FUNCTION:
+        raise unknown("function_to_apply", function, _OUTPUTS_OF_FUNCTION)
+    return _OUTPUTS_OF_FUNCTION[name]
 
 
 def _labels(config: Any) -> list[str]:

@@ -9,7 +9,7 @@ from PIL import ImageOps
 from transformers import pipeline
 
 import selecttta
-from selecttta import InputError, OptionError
+from selecttta import InputError, ModelError, OptionError
 
 
 def saved(folder, model, processor):
@@ -65,6 +65,16 @@ def test_a_classifiers_views_are_mixed(vit, photo, function):
     assert pickle.loads(pickle.dumps(wrapped))(photo) == wrapped(photo)
 
 
+@pytest.mark.parametrize("function", ["sigmoid", "none"])
+def test_a_classifier_mixes_by_the_calls_function(vit, photo, function):
+    plain = pipeline("image-classification", model=vit, top_k=6, function_to_apply="softmax")
+    wrapped = selecttta.wrap(plain, views="hflip", aggregate="mean", adaptive=False)
+    for keywords in ({"function_to_apply": function}, {}):
+        expected = sum(scores(plain(each, **keywords)) for each in (photo, ImageOps.mirror(photo))) / 2
+        np.testing.assert_allclose(scores(wrapped(photo, **keywords)), expected, atol=1e-5)
+        np.testing.assert_allclose(wrapped.explain(photo, **keywords)[0].probabilities, expected, atol=1e-5)
+
+
 def test_a_function_sees_the_photo_from_zero_to_one(vit, photo):
     plain, photo = pipeline("image-classification", model=vit, top_k=6), photo.resize((32, 32))
     wrapped = selecttta.wrap(plain, views=[lambda image: 1 - image], alpha=0, adaptive=False)
@@ -112,3 +122,15 @@ def test_the_commands_load_a_folder(vit, segformer, photo, tmp_path):
     assert record["prediction"] == pipeline("image-classification", model=vit)(photo)[0]["label"]
     (record,) = selecttta.segment(path, model=segformer, out=tmp_path / "out", tile=48)
     assert record["tiles"] == 2
+
+
+def test_the_commands_refuse_a_model_without_a_trained_head(vit, segformer, photo, tmp_path):
+    def backbone_of(folder):
+        backbone = transformers.AutoModel.from_pretrained(folder)
+        return saved(tmp_path / backbone.config.model_type, backbone, transformers.ViTImageProcessorPil())
+
+    photo.save(path := tmp_path / "photo.png")
+    with pytest.raises(ModelError, match="not a trained image classifier: it lacks classifier"):
+        selecttta.classify(path, model=backbone_of(vit))
+    with pytest.raises(ModelError, match="not a trained segmentation model: it lacks decode_head"):
+        selecttta.segment(path, model=backbone_of(segformer), out=tmp_path / "out")
