@@ -55,7 +55,7 @@ def stored_outputs(engine, paths, condition, file):
     if not file.exists():
         items = (engine.adapter.read(degraded(path, condition)) for path in paths)
         outcomes = tqdm(engine.run(items), file.stem, len(paths), mininterval=10)
-        rows = [(torch.stack(each.evidence.raw), each.evidence.features) for each in outcomes]
+        rows = [(each.evidence.raw, each.evidence.features) for each in outcomes]
         logits, features = map(torch.stack, zip(*rows, strict=True))
         save_file({"logits": logits, "features": features}, file)
     return load_file(file)

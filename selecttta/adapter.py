@@ -70,12 +70,15 @@ class Adapter(ABC):
         raise ViewError(f"{candidate!r} is not a view; give a name, a function or a selecttta.View")
 
     def margin(self, head: Head, probabilities: Tensor) -> Tensor:
-        """What `gate` is compared with after the first pass: 0 at a tie, 1 at certainty."""
+        """What `gate` is compared with after the first pass: 0 at a tie, 1 at certainty.
+
+        `probabilities` is `[classes, inputs, *space]`, and the result `[inputs, *space]`.
+        """
         return head.margin(probabilities)
 
-    def worth_more_views(self, unsettled: Tensor, probabilities: Tensor) -> bool:
-        """Whether to go on, given the boolean `[*space]` map of answers that views may yet change."""
-        return bool(unsettled.any())
+    def worth_more_views(self, items: Sequence[Any], unsettled: Tensor, probabilities: Tensor) -> list[bool]:
+        """Whether each item goes on, given the `[inputs, *space]` map of answers that may yet change."""
+        return unsettled.reshape(len(items), -1).any(1).tolist()
 
     def wrapper(self, engine: "Engine") -> Any:
         """The object that `selecttta.wrap` returns. Override it to mirror the model's own interface."""

@@ -17,8 +17,7 @@ def round_size(planned: int) -> int:
 def unsettled(evidence: Evidence, mixed: Tensor, planned: int, views_weight: float) -> Tensor:
     """Boolean `[*space]`: where the views yet to run could plausibly overturn `mixed`."""
     ran = evidence.n_views
-    squares = evidence.scatter().amax(0)
-    variance = (squares + _PRIOR_SPREAD**2) / ran
+    variance = evidence.scatter().amax(0).add_(_PRIOR_SPREAD**2).div_(ran)
     # The standard error of a sample drawn from `planned` views; a margin moves twice as far.
-    error = (variance * (1 / ran - 1 / planned)).sqrt() * 2 * views_weight
-    return evidence.head.margin(mixed) < _STANDARD_ERRORS * error
+    reach = variance.sqrt_().mul_(_STANDARD_ERRORS * (1 / ran - 1 / planned) ** 0.5 * 2 * views_weight)
+    return evidence.head.margin(mixed) < reach

@@ -1,14 +1,17 @@
-"""The registered outputs of one input and its views, and what can be read from them."""
+"""The registered outputs of an input and its views, and what can be read from them."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
+from selecttta.batches import sent, unexpanded
 from selecttta.heads import Head
 from selecttta.roles import Floats, assign_roles, cosine_distances
 
@@ -16,143 +19,198 @@ _DOUBTFUL_MARGIN = 0.9
 _MOST_FOCUS_PIXELS = 1024
 
 
+class Row(NamedTuple):
+    """What the original or one view says."""
+
+    raw: Tensor
+    """`[classes, *space]`"""
+    probabilities: Tensor
+    seen: Tensor | None = None
+    """Boolean `[*space]`, or None if it saw everything."""
+    features: Tensor | None = None
+    """`[d]`"""
+
+    def of(self, inputs: int | Tensor) -> "Row":
+        """Some of a joint row's inputs."""
+
+        def outputs(joint: Tensor) -> Tensor:
+            if isinstance(inputs, int):
+                return joint[:, inputs]
+            return joint.transpose(0, 1)[inputs].transpose(0, 1)
+
+        raw, seen = outputs(self.raw), self.seen
+        if seen is not None:
+            shared = unexpanded(seen)
+            seen = shared[0 if len(shared) == 1 else inputs].expand(raw.shape[1:])
+        features = None if self.features is None else self.features[inputs]
+        return Row(raw, outputs(self.probabilities), seen, features)
+
+
+class _Focus(NamedTuple):
+    pixels: tuple[Any, ...]
+    counts: list[int]
+    """How many of the pixels belong to each input."""
+
+
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """What an aggregator works from. Row 0 is the original; the views follow in order."""
 
     head: Head
-    raw: tuple[Tensor, ...]
-    """The raw output of each row, `[classes, *space]`."""
-    probabilities: Tensor
-    """`[1 + views, classes, *space]`"""
-    seen: Tensor | None = None
-    """Boolean `[1 + views, 1, *space]`, or None if every view saw everything."""
-    features: Tensor | None = None
-    """`[1 + views, d]`"""
+    rows: tuple[Row, ...]
+    joint: bool = False
+    """Whether it holds several inputs, so that one operation serves them all.
+
+    They lie along the first axis of `*space`, and features, confidence, distance and roles gain
+    an axis of inputs too. A plugin's aggregator always gets one input.
+    """
 
     @property
     def n_views(self) -> int:
-        return len(self.probabilities) - 1
+        return len(self.rows) - 1
 
     @property
     def original(self) -> Tensor:
-        return self.probabilities[0]
+        return self.rows[0].probabilities
+
+    @cached_property
+    def raw(self) -> Tensor:
+        """`[1 + views, classes, *space]`"""
+        return torch.stack([row.raw for row in self.rows])
+
+    @cached_property
+    def probabilities(self) -> Tensor:
+        """`[1 + views, classes, *space]`"""
+        return torch.stack([row.probabilities for row in self.rows])
+
+    @cached_property
+    def seen(self) -> Tensor | None:
+        """Boolean `[1 + views, 1, *space]`, or None if every view saw everything."""
+        if all(row.seen is None for row in self.rows):
+            return None
+        everything = torch.ones_like(self.original[0], dtype=torch.bool)
+        return torch.stack([everything if row.seen is None else row.seen for row in self.rows])[:, None]
+
+    @cached_property
+    def features(self) -> Tensor | None:
+        """`[1 + views, d]`"""
+        vectors = [row.features for row in self.rows if row.features is not None]
+        return torch.stack(vectors, dim=-2) if len(vectors) == len(self.rows) else None
 
     def first(self, n_views: int) -> "Evidence":
         """The evidence that a run with fewer views would have had."""
-        rows = slice(n_views + 1)
-        return Evidence(
-            self.head,
-            self.raw[rows],
-            self.probabilities[rows],
-            None if self.seen is None else self.seen[rows],
-            None if self.features is None else self.features[rows],
-        )
+        return replace(self, rows=self.rows[: n_views + 1])
+
+    def of(self, inputs: int | Tensor) -> "Evidence":
+        """One input of joint evidence, or those that a tensor of indices names."""
+        return Evidence(self.head, tuple(row.of(inputs) for row in self.rows), isinstance(inputs, Tensor))
 
     def mean(self, values: Tensor | None = None, weights: Tensor | None = None) -> Tensor:
         """Average `values` (by default the probabilities) over the rows that saw each pixel.
 
-        `weights` is `[..., 1 + views]`; its leading axes lead the result too. Where no row has
-        weight, the result is the original's value.
+        `weights` is `[..., 1 + views]`. Its leading axes lead the result too, or for joint evidence
+        stand for the inputs. Where no row has weight, the result is the original's value.
         """
-        values = self.probabilities if values is None else values
-        if values.ndim > 2 and (weights is None or weights.ndim == 1):
-            return self._mean_of_maps(values, [1.0] * len(values) if weights is None else weights.tolist())
-        weights = values.new_ones(len(values)) if weights is None else weights.to(values)
-        # Averaging offsets gives back the original exactly when the views agree with it.
-        offsets = values - values[0]
-        if self.seen is None:
-            totals = weights.sum(-1).reshape(weights.shape[:-1] + (1,) * (values.ndim - 1))
-        else:
-            seen = self.seen.to(values.dtype)
-            offsets *= seen
-            totals = torch.tensordot(weights, seen, dims=1)
-        summed: Tensor = torch.tensordot(weights, offsets, dims=1)
-        return values[0] + summed / totals.clamp_min(torch.finfo(values.dtype).tiny)
+        rows: Sequence[Tensor] = (
+            [row.probabilities for row in self.rows] if values is None else values.unbind()
+        )
+        weights = torch.ones(len(rows)) if weights is None else weights
+        spread_over = (1,) * (rows[0].ndim - (2 if self.joint else 0))
+        votes = weights.movedim(-1, 0).reshape(len(rows), *weights.shape[:-1], *spread_over)
+        counts = votes.reshape(len(rows), -1).any(1).tolist()
+        mean = rows[0]
+        # A running mean reads each row once, and gives back the original exactly when the views agree.
+        for row, share, counted in zip(rows[1:], self._shares(votes, rows[0]), counts[1:], strict=True):
+            if counted:
+                mean = mean.lerp(row, share) if mean is rows[0] else mean.lerp_(row, share)
+        leading = () if self.joint else weights.shape[:-1]
+        return mean.expand(*leading, *mean.shape).clone() if mean is rows[0] else mean
 
-    def _mean_of_maps(self, values: Tensor, weights: list[float]) -> Tensor:
-        """Row by row: a copy of every map at once would cost more than the arithmetic."""
-        summed = torch.zeros_like(values[0])
-        totals = values.new_full(() if self.seen is None else self.seen.shape[1:], weights[0])
-        for row, offset, seen in self._offsets(
-            values, [row for row in range(1, len(values)) if weights[row]]
-        ):
-            summed.add_(offset, alpha=float(weights[row]))
-            totals.add_(seen, alpha=float(weights[row]))
-        return summed.div_(totals.clamp_min_(torch.finfo(values.dtype).tiny)).add_(values[0])
+    def _shares(self, votes: Tensor, like: Tensor) -> Iterator[Tensor]:
+        """Each view's weight, as a share of the weights up to its own."""
+        votes, tiny = sent(votes.to(like.dtype), like.device), torch.finfo(like.dtype).tiny
+        if all(row.seen is None for row in self.rows):
+            yield from (votes / votes.cumsum(0).clamp_min_(tiny))[1:]
+            return
+        total = votes[0]
+        for row, vote in zip(self.rows[1:], votes[1:], strict=True):
+            weight = vote if row.seen is None else vote * unexpanded(row.seen)
+            total = total + weight
+            yield weight / total.clamp_min(tiny)
 
     def scatter(self) -> Tensor:
         """`[classes, *space]`: the views' summed squared distances from their mean.
 
         The original stands in where a view saw nothing.
         """
-        if self.probabilities.ndim == 2:
-            views = self.probabilities[1:]
-            return (views - views.mean(0)).square().sum(0)
-        summed, squares = torch.zeros_like(self.original), torch.zeros_like(self.original)
-        for _, offset, _ in self._offsets(self.probabilities, range(1, 1 + self.n_views)):
+        offset, summed, squares = (torch.zeros_like(self.original) for _ in range(3))
+        for row in self.rows[1:]:
+            torch.sub(row.probabilities, self.original, out=offset)
+            if row.seen is not None:
+                offset *= unexpanded(row.seen).to(offset.dtype)
             summed += offset
             squares.addcmul_(offset, offset)
         return squares.addcmul_(summed, summed, value=-1 / self.n_views)
-
-    def _offsets(self, values: Tensor, rows: Iterable[int]) -> Iterator[tuple[int, Tensor, Tensor | float]]:
-        """Each row less the original, zero where unseen, and what it saw. The rows share one buffer."""
-        offset = torch.empty_like(values[0])
-        for row in rows:
-            torch.sub(values[row], values[0], out=offset)
-            if self.seen is None:
-                yield row, offset, 1.0
-            else:
-                # Bytes turn into floats several times faster than booleans do.
-                seen = self.seen[row].view(torch.uint8).to(values.dtype)
-                yield row, offset.mul_(seen), seen
 
     def filled(self, values: Tensor, filler: Tensor) -> Tensor:
         """`values`, with `filler` wherever a view saw nothing."""
         return values if self.seen is None else torch.where(self.seen, values, filler)
 
     def at_focus(self, values: Tensor) -> Tensor:
-        """`[rows, classes, *space]` cut to `[rows, classes, pixels]`, on which views are judged."""
-        return values.reshape(*values.shape[:2], -1)[:, :, self._focus]
+        """`[..., *space]` cut to the `[..., pixels]` on which views are judged."""
+        return values[..., *self._focus.pixels]
 
     @cached_property
-    def _focus(self) -> Tensor | slice:
+    def _focus(self) -> _Focus:
         """The pixels that the original doubts. A plain mean would measure only the background."""
-        pixels = self.original[0].numel()
-        if pixels == 1 or self.head.is_values:
-            return slice(None, None, -(-pixels // _MOST_FOCUS_PIXELS))
-        margin = self.head.margin(self.original).flatten()
-        doubtful = (margin <= margin.min().clamp_min(_DOUBTFUL_MARGIN)).nonzero()[:, 0]
-        return doubtful[:: -(-len(doubtful) // _MOST_FOCUS_PIXELS)]
+        space = self.original.shape[1:]
+        inputs = space[0] if self.joint else 1
+        if len(space) == self.joint:
+            return _Focus((slice(None) if self.joint else None,), [1] * inputs)
+        if self.head.is_values:
+            doubtful = torch.ones_like(self.original[0], dtype=torch.bool).reshape(inputs, -1)
+        else:
+            margin = self.head.margin(self.original).reshape(inputs, -1)
+            doubtful = margin <= margin.amin(1, keepdim=True).clamp_min(_DOUBTFUL_MARGIN)
+        parts = doubtful.reshape(space).nonzero().split(doubtful.sum(1).tolist())
+        thinned = [part[:: -(-len(part) // _MOST_FOCUS_PIXELS)] for part in parts]
+        return _Focus(torch.cat(thinned).unbind(1), [len(part) for part in thinned])
 
     @cached_property
     def focused(self) -> Tensor:
-        """Probabilities at the focus. The original stands in where a view saw nothing."""
-        focused = self.at_focus(self.probabilities)
-        return focused if self.seen is None else torch.where(self.at_focus(self.seen), focused, focused[0])
+        """`[1 + views, classes, pixels]` at the focus. The original stands in where a view saw nothing."""
+        original = self.at_focus(self.original)
+        views = [(self.at_focus(row.probabilities), row.seen) for row in self.rows[1:]]
+        filled = (view if seen is None else view.where(self.at_focus(seen), original) for view, seen in views)
+        return torch.stack([original, *filled])
 
     @cached_property
     def confidence(self) -> Floats | None:
         """Per view. Plain values have none."""
         if self.head.is_values:
             return None
-        return _floats(self.head.confidence(self.focused[1:], dim=1).mean(1))
+        counts = np.array(self._focus.counts)
+        per_pixel = self.head.confidence(self.focused[1:], dim=1).cpu().double().numpy()
+        means: Floats = (np.add.reduceat(per_pixel, counts.cumsum() - counts, axis=1) / counts).T
+        return means if self.joint else means[0]
 
     @cached_property
     def distance(self) -> Floats:
         """Each view's cosine distance from the original."""
-        vectors = _floats(self.focused.flatten(1) if self.features is None else self.features)
-        if self.features is None and self.head.classes == 1:
+        if self.features is not None:
+            return cosine_distances(self.features)
+        outputs = self.focused
+        if self.head.classes == 1:
             # Lone numbers all point one way; a second coordinate turns their size into an angle.
-            other = np.ones_like(vectors) if self.head.is_values else 1 - vectors
-            vectors = np.hstack([vectors, other])
-        return cosine_distances(vectors[0], vectors[1:])
+            outputs = torch.cat(
+                [outputs, torch.ones_like(outputs) if self.head.is_values else 1 - outputs], 1
+            )
+        # Zeros change no cosine, so inputs with fewer pixels can be padded.
+        padded = pad_sequence(list(outputs.movedim(2, 0).split(self._focus.counts)), batch_first=True)
+        vectors = padded.permute(0, 2, 3, 1).flatten(2)
+        return cosine_distances(vectors if self.joint else vectors[0])
 
     @cached_property
     def roles(self) -> NDArray[np.intp]:
         """Each view's index in `selecttta.settings.ROLES`."""
         return assign_roles(self.confidence, self.distance)
-
-
-def _floats(tensor: Tensor) -> Floats:
-    return tensor.detach().cpu().double().numpy()

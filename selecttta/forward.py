@@ -10,11 +10,17 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import nn
 
+from selecttta.errors import ModelError
+
 Result = TypeVar("Result")
 
 # Kept outside the models and the wrappers, so that both still pickle.
 _LOCKS: WeakKeyDictionary[Any, threading.RLock] = WeakKeyDictionary()
 _LOCKS_GUARD = threading.Lock()
+
+
+class TooLargeError(ModelError, torch.OutOfMemoryError):
+    """One input alone does not fit in the device's memory."""
 
 
 def lock_for(shared: Any) -> threading.RLock:

@@ -1,5 +1,6 @@
 """What a model's outputs mean. Tensors here are `[classes, *space]` unless a `dim` says otherwise."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -38,12 +39,13 @@ class Head:
 
     def probabilities(self, raw: Tensor) -> Tensor:
         """Probabilities for raw outputs; plain values pass through. Refuses NaN."""
-        # Near-certain views tie in float32, so the few numbers of a classifier get float64.
-        precise = raw.dtype == torch.float64 or (raw.ndim == 1 and raw.device.type != "mps")
-        result = raw.to(torch.float64 if precise else torch.float32)
-        if self.is_logits:
-            result = result.softmax(0) if self.is_exclusive else result.sigmoid()
-        low, high = (bound.item() for bound in result.aminmax())
+        return self.of_batches([raw[None]])[0][0]
+
+    def of_batches(self, batches: Sequence[Tensor]) -> list[Tensor]:
+        """`probabilities` for each `[inputs, classes, *space]`, with one wait for the device in all."""
+        results = [self._of_batch(batch) for batch in batches]
+        bounds = torch.stack([bound for result in results for bound in result.aminmax()])
+        low, high = map(float, bounds.cpu().aminmax())
         if not -torch.inf < low <= high < torch.inf:
             raise ModelError("the model returned NaN or infinity")
         if not self.is_values and (low < -_ROUNDING_SLACK or high > 1 + _ROUNDING_SLACK):
@@ -51,7 +53,16 @@ class Head:
                 f"the model returned numbers from {low:.3g} to {high:.3g}, which are not probabilities; "
                 'pass outputs="logits" or outputs="values"'
             )
-        return result
+        return results
+
+    def _of_batch(self, raw: Tensor) -> Tensor:
+        # Near-certain views tie in float32, so the few numbers of a classifier get float64.
+        precise = raw.dtype == torch.float64 or (raw.ndim == 2 and not raw.is_mps)
+        numbers = raw.to(torch.float64 if precise else torch.float32)
+        if not self.is_logits:
+            return numbers
+        # `sigmoid` rounds by a number's place in its batch, which would part identical views.
+        return numbers.softmax(1) if self.is_exclusive else numbers.neg().exp_().add_(1).reciprocal_()
 
     def raw_like(self, mixed: Tensor, original: Tensor, original_raw: Tensor) -> Tensor:
         """Raw outputs, on the original's scale, whose probabilities are `mixed`."""
@@ -78,12 +89,12 @@ class Head:
         """How far the answer is from changing: 0 at a tie, 1 at certainty."""
         if not self.is_exclusive:
             return (2 * probabilities - 1).abs().amin(0)
-        if probabilities.ndim == 1:
-            best, second = probabilities.topk(2).values
+        if probabilities.ndim <= 2:
+            best, second = probabilities.topk(2, dim=0).values
             return torch.sub(best, second)
         # topk across the channels of a map is some twenty times slower than this sweep.
-        best, second = probabilities[0], torch.zeros_like(probabilities[0])
-        for channel in probabilities[1:]:
+        best, second = torch.maximum(*probabilities[:2]), torch.minimum(*probabilities[:2])
+        for channel in probabilities[2:]:
             second = torch.maximum(second, torch.minimum(best, channel))
             best = torch.maximum(best, channel)
         return best - second

@@ -16,7 +16,7 @@ Aggregator = Callable[[Evidence, Settings], Tensor]
 def blend(evidence: Evidence, kept: Tensor, weight: float | Tensor) -> Tensor:
     """`weight` parts of the original, and the rest the mean of the `kept` views (`[..., views]`)."""
     views_mean = evidence.mean(weights=torch.nn.functional.pad(kept, (1, 0)))
-    return evidence.original + (1 - weight) * (views_mean - evidence.original)
+    return evidence.original.lerp(views_mean, 1 - weight)
 
 
 def stta(evidence: Evidence, settings: Settings) -> Tensor:
@@ -32,8 +32,8 @@ def mean(evidence: Evidence, settings: Settings) -> Tensor:
 
 def maximum(evidence: Evidence, settings: Settings) -> Tensor:
     """Each class's largest raw output over the original and the views."""
-    raw = torch.stack(evidence.raw)
-    largest = evidence.head.probabilities(evidence.filled(raw, raw[0]).amax(0))
+    raw = evidence.filled(evidence.raw, evidence.raw[0]).amax(0)
+    largest = evidence.head.probabilities(raw.to(evidence.original.dtype))
     return largest / largest.sum(0) if evidence.head.is_exclusive else largest
 
 
@@ -71,6 +71,8 @@ AGGREGATORS: dict[str, Aggregator] = {
     "smote": smote,
     "weighted": weighted,
 }
+JOINT_AGGREGATORS = (stta, mean, maximum, vote, weighted)
+"""These take joint evidence. Any other gets one input at a time."""
 
 
 class FunctionAggregator:
@@ -106,7 +108,8 @@ def keep_label(evidence: Evidence, mixed: Tensor) -> Tensor:
 
     had, has = leads(original), leads(mixed)
     # The lead must survive rounding to the model's own precision.
-    precision = evidence.raw[0].dtype if evidence.raw[0].is_floating_point() else torch.float32
+    raw = evidence.rows[0].raw
+    precision = raw.dtype if raw.is_floating_point() else torch.float32
     needed = had.clamp_max(16 * max(torch.finfo(precision).eps, torch.finfo(torch.float32).eps))
     step = torch.where(has < needed, (needed - has) / (had - has), 0.0).amax(0)
     return mixed.lerp(original, step.clamp_max(1))

@@ -1,11 +1,10 @@
-"""One input on its way through the engine, and the answer that it ends with."""
+"""The answer that an input ends with, and the views behind it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
 from selecttta.adapter import Adapter, Reading
@@ -13,52 +12,77 @@ from selecttta.errors import ModelError, OptionError
 from selecttta.evidence import Evidence
 from selecttta.heads import Head
 from selecttta.prediction import Prediction, ViewReport
+from selecttta.roles import Floats
 from selecttta.settings import ROLES
 
 
-class _Row(NamedTuple):
+class ViewRun(NamedTuple):
     name: str
     content: str | None
-    raw: Tensor
-    probabilities: Tensor
-    seen: Tensor | None
-    features: Tensor | None
     is_new: bool
+    """Whether it differs from the input and from the input's earlier views."""
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """Those of inputs that were mixed together. Whatever one of them asks for is worked out for all."""
+
+    evidence: Evidence
+    mixed: Tensor
+    """`[classes, inputs, *space]`"""
+
+    @cached_property
+    def outputs(self) -> Sequence[Tensor]:
+        original = self.evidence.rows[0]
+        return self.evidence.head.raw_like(self.mixed, original.probabilities, original.raw).unbind(1)
+
+    @cached_property
+    def scores(self) -> tuple[Floats, Floats]:
+        """A classifier's original and mixed probabilities, each `[inputs, classes]`."""
+        return self.evidence.original.T.cpu().double().numpy(), self.mixed.T.cpu().double().numpy()
+
+    @cached_property
+    def leaders(self) -> list[list[int]]:
+        """Per input, each row's likeliest class."""
+        return self.evidence.probabilities.argmax(1).T.tolist()
+
+    @cached_property
+    def agreements(self) -> list[list[bool]]:
+        """Per input, whether each row gives the mixed answer."""
+        decide = self.evidence.head.decisions
+        return (decide(self.evidence.probabilities, dim=1) == decide(self.mixed)).all(1).T.tolist()
 
 
 @dataclass(eq=False)
 class Outcome:
-    """It holds every view's output, so keep the `prediction()` and let the Outcome go."""
+    """It holds every view's output, and its neighbours', so keep the `prediction()` and let it go."""
 
     adapter: Adapter
     item: Any
     reading: Reading
     """The first pass."""
-    damage: float = 0.0
-    probabilities: Tensor = field(init=False)
-    """The answer so far, `[classes, *space]`."""
+    damage: float
+    views: Sequence[ViewRun]
+    answers: Answers
+    place: int
+    """Which of the answers is this input's."""
 
-    def __post_init__(self) -> None:
-        raw, features = self.reading
-        self.head = Head(self.adapter.outputs, len(raw))
-        self.original = self.probabilities = self.head.probabilities(raw)
-        self._rows = [_Row("original", None, raw, self.original, None, features, True)]
+    @property
+    def head(self) -> Head:
+        return self.answers.evidence.head
 
-    def add_view(self, name: str, item: Any, reading: Reading, seen: Tensor | None, is_new: bool) -> None:
-        """Take in one view's registered reading. It is new unless an earlier row has the same item."""
-        raw, features = reading
-        if raw.shape != self.original.shape:
-            raise ModelError(
-                f"the output for the view {name} has shape {tuple(raw.shape)} and cannot be "
-                f"registered to the original's {tuple(self.original.shape)}"
-            )
-        probabilities = self.head.probabilities(raw)
-        self._rows.append(_Row(name, self.adapter.describe(item), raw, probabilities, seen, features, is_new))
-        vars(self).pop("evidence", None)
+    @property
+    def original(self) -> Tensor:
+        return self.answers.evidence.original[:, self.place]
+
+    @property
+    def probabilities(self) -> Tensor:
+        """The answer, `[classes, *space]`."""
+        return self.answers.mixed[:, self.place]
 
     @property
     def n_views(self) -> int:
-        return len(self._rows) - 1
+        return len(self.views)
 
     @property
     def passes(self) -> int:
@@ -66,24 +90,16 @@ class Outcome:
 
     def passes_for(self, n_views: int) -> int:
         """How many distinct items the original and the first views make."""
-        return sum(row.is_new for row in self._rows[: n_views + 1])
+        return 1 + sum(view.is_new for view in self.views[:n_views])
 
     @cached_property
     def evidence(self) -> Evidence:
-        _, _, raw, probabilities, masks, vectors, _ = zip(*self._rows, strict=True)
-        seen = None
-        if any(mask is not None for mask in masks):
-            everything = torch.ones_like(self.original[0], dtype=torch.bool)
-            seen = torch.stack([everything if mask is None else mask for mask in masks])[:, None]
-        features = None if any(vector is None for vector in vectors) else torch.stack(vectors)
-        return Evidence(self.head, raw, torch.stack(probabilities), seen, features)
+        return self.answers.evidence.of(self.place)
 
     @property
     def output(self) -> Tensor:
         """The answer in the model's own terms: untouched without views, else in float32 or better."""
-        if not self.n_views:
-            return self.reading.raw
-        return self.head.raw_like(self.probabilities, self.original, self.reading.raw)
+        return self.answers.outputs[self.place] if self.views else self.reading.raw
 
     @property
     def labels(self) -> Sequence[str]:
@@ -93,35 +109,35 @@ class Outcome:
         return labels
 
     def view_reports(self) -> tuple[ViewReport, ...]:
-        if not self.n_views:
+        if not self.views:
             return ()
-        evidence, labels = self.evidence, self.labels
+        evidence, labels, place = self.answers.evidence, self.labels, self.place
         return tuple(
             ViewReport(
-                row.name,
-                row.content,
-                labels[int(row.probabilities.argmax())] if row.raw.ndim == 1 else None,
-                None if evidence.confidence is None else float(evidence.confidence[index]),
-                1 - float(evidence.distance[index]),
-                ROLES[evidence.roles[index]],
+                view.name,
+                view.content,
+                labels[self.answers.leaders[place][1 + index]] if self.reading.raw.ndim == 1 else None,
+                None if evidence.confidence is None else float(evidence.confidence[place, index]),
+                1 - float(evidence.distance[place, index]),
+                ROLES[evidence.roles[place, index]],
             )
-            for index, row in enumerate(self._rows[1:])
+            for index, view in enumerate(self.views)
         )
 
     def prediction(self) -> Prediction:
         """The small record of a classified input."""
-        if self.original.ndim > 1:
+        if self.reading.raw.ndim > 1:
             raise ModelError("this model returns a map, not one score per class; use `segment` for masks")
+        original, mixed = (scores[self.place].copy() for scores in self.answers.scores)
         agreement, changed = None, False
-        if self.n_views and not self.head.is_values:
-            answer = self.head.decisions(self.probabilities)
-            agrees = (self.head.decisions(self.evidence.probabilities, dim=1) == answer).all(1)
-            agreement = agrees[1:].sum().item() / self.n_views
-            changed = not agrees[0] or bool(self.probabilities.argmax() != self.original.argmax())
+        if self.views and not self.head.is_values:
+            agrees = self.answers.agreements[self.place]
+            agreement = sum(agrees[1:]) / self.n_views
+            changed = not agrees[0] or bool(mixed.argmax() != original.argmax())
         return Prediction(
             labels=self.labels,
-            probabilities=self.probabilities.cpu().double().numpy().copy(),
-            original_probabilities=self.original.cpu().double().numpy().copy(),
+            probabilities=mixed,
+            original_probabilities=original,
             content=self.adapter.describe(self.item),
             views=self.view_reports(),
             passes=self.passes,

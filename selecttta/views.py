@@ -12,6 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from selecttta.batches import stacked
+from selecttta.errors import ModelError
+
 DRAWS_PER_RANDOM_VIEW = 4
 _GLOBAL_GENERATORS = threading.RLock()
 
@@ -43,6 +46,18 @@ class View:
         The output must be a valid one outside the mask too; it gets no vote there.
         """
         return output, None
+
+    def restore_batch(
+        self, outputs: Sequence[Tensor], originals: Sequence[Any]
+    ) -> tuple[Tensor, Tensor | None]:
+        """`restore` for inputs whose own outputs have one shape, stacked. Override it to save time."""
+        restored, masks = zip(*map(self.restore, outputs, originals), strict=True)
+        if len({output.shape for output in restored}) > 1:
+            raise ModelError(f"the outputs for the view {self.name} cannot be registered: their shapes vary")
+        if all(mask is None for mask in masks):
+            return stacked(restored), None
+        everything = torch.ones_like(restored[0][0], dtype=torch.bool)
+        return stacked(restored), stacked([everything if mask is None else mask for mask in masks])
 
     def __repr__(self) -> str:
         return f"<view {self.name}>"
@@ -101,17 +116,22 @@ def generator_for(seed: int, content: bytes, index: int) -> np.random.Generator:
 
 @contextmanager
 def seeded_globals(rng: np.random.Generator) -> Iterator[None]:
-    """Seed Python's, NumPy's and torch's CPU generators for foreign code, and restore them after."""
+    """Seed Python's, NumPy's and torch's generators for foreign code, and restore them after."""
     seed = int(rng.integers(2**32))
     with _GLOBAL_GENERATORS:
         python_state, numpy_state = random.getstate(), np.random.get_state()
-        torch_state = torch.get_rng_state()
+        # The list of the GPUs' generators is empty until one is used.
+        torch_states = {
+            each: each.get_state() for each in (torch.default_generator, *torch.cuda.default_generators)
+        }
         random.seed(seed)
         np.random.seed(seed)
-        torch.default_generator.manual_seed(seed)
+        for generator in torch_states:
+            generator.manual_seed(seed)
         try:
             yield
         finally:
             random.setstate(python_state)
             np.random.set_state(numpy_state)
-            torch.set_rng_state(torch_state)
+            for generator, state in torch_states.items():
+                generator.set_state(state)

@@ -4,8 +4,7 @@ import copy
 import hashlib
 import itertools
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from numbers import Integral, Real
 from types import SimpleNamespace
@@ -16,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from selecttta.adapter import Adapter, Reading
+from selecttta.batches import grouped, sent, stacked
 from selecttta.engine import Engine
 from selecttta.errors import InputError, ModelError, OptionError
 from selecttta.forward import frozen, run_packed, tensor_bytes
@@ -33,7 +33,9 @@ from selecttta_vision.views import resample
 MAX_PASS_PIXELS = 2**26
 # A CPU is fastest while a batch's activations fit its cache; an accelerator wants to be filled.
 _CPU_BATCH_PIXELS = 2**17
-_ACCELERATOR_BATCH_PIXELS = 2**22
+_ACCELERATOR_BATCH_PIXELS = 2**21
+_GPU_BYTES_PER_PIXEL = 2**13  # several times what a ResNet-50 or a full-width U-Net needs in float32
+_ACCELERATOR_WINDOWS = 4
 _AWKWARD_TYPES = (torch.bool, torch.uint16, torch.uint32)  # torch cannot flip or interpolate these
 
 
@@ -48,7 +50,8 @@ class ImageAdapter(Adapter):
 
     dense: bool
     register = True
-    merge_identical = False
+    cpu_window: int
+    views_may_coincide = False
 
     def __init__(
         self,
@@ -75,8 +78,26 @@ class ImageAdapter(Adapter):
         self.tap = FeatureTap.find(model, features, dense=self.dense)
         # An object of its own, so that the adapter's copies share what one of them learns.
         self._takes = SimpleNamespace(
-            channels_last=is_convolutional(model), fast_linear=is_transformer(model)
+            channels_last=is_convolutional(model), fast_linear=is_transformer(model), pixels=math.inf
         )
+
+    @property
+    def weight(self) -> Tensor | None:
+        """One of the model's, which tells its device and precision."""
+        return next(self.model.parameters(), None) if isinstance(self.model, nn.Module) else None
+
+    @property
+    def is_accelerated(self) -> bool:
+        return (weight := self.weight) is not None and not weight.is_cpu
+
+    @property
+    def window(self) -> int:  # type: ignore[override]
+        return self.cpu_window * (_ACCELERATOR_WINDOWS if self.is_accelerated else 1)
+
+    @property
+    def merge_identical(self) -> bool:  # type: ignore[override]
+        """Fetching a copy from an accelerator to hash it costs more than running it."""
+        return self.views_may_coincide and not self.is_accelerated
 
     def calling(self, call: Callable[[Tensor], Any]) -> Self:
         """A copy that reaches the model through `call`."""
@@ -110,11 +131,10 @@ class ImageAdapter(Adapter):
             array = np.asarray(pixels)
             pixels = torch.from_numpy(array.astype(array.dtype.newbyteorder("=")))
         tensor: Tensor = pixels.float() if pixels.dtype in _AWKWARD_TYPES else pixels.detach()
-        weight = next(self.model.parameters(), None) if isinstance(self.model, nn.Module) else None
-        if weight is None:
+        if (weight := self.weight) is None:
             return tensor
         both_float = tensor.is_floating_point() and weight.is_floating_point()
-        return tensor.to(weight.device, weight.dtype if both_float else None)
+        return sent(tensor, weight.device, weight.dtype if both_float else None)
 
     def read(self, given: Any) -> Tensor:
         image = self.open(given)
@@ -131,27 +151,28 @@ class ImageAdapter(Adapter):
         return Registered(view, self.mirror_pairs, register=self.register)
 
     def run(self, items: Sequence[Tensor]) -> list[Reading]:
-        return self._run(items, torch.contiguous_format)
+        return self._run(items, torch.contiguous_format, packaged=True)
 
     def run_views(self, items: Sequence[Tensor]) -> list[Reading]:
-        """On a CPU, by faster routes that round differently from the plain model."""
+        """By faster routes, which round differently from the plain model."""
         with fast_linear_layers(items[0].device) if self._takes.fast_linear else nullcontext():
-            if self._takes.channels_last and all(item.is_cpu and item.ndim == 3 for item in items):
+            if self._takes.channels_last and not items[0].is_mps and all(item.ndim == 3 for item in items):
                 try:
                     return self._run(items, torch.channels_last)
+                except torch.OutOfMemoryError:
+                    raise
                 except RuntimeError:
                     # `Tensor.view` refuses that layout. Any other error comes again below.
                     self._takes.channels_last = False
-            return self.run(items)
+            return self._run(items, torch.contiguous_format)
 
-    def _run(self, items: Sequence[Tensor], layout: torch.memory_format) -> list[Reading]:
-        alike: dict[object, list[int]] = defaultdict(list)
-        for index, item in enumerate(items):
-            alike[item.shape, item.dtype].append(index)
+    def _run(
+        self, items: Sequence[Tensor], layout: torch.memory_format, *, packaged: bool = False
+    ) -> list[Reading]:
         readings: dict[int, Reading] = {}
         with frozen(self.model) if isinstance(self.model, nn.Module) else torch.no_grad():
-            for indices in alike.values():
-                results = self._run_alike([items[index] for index in indices], layout)
+            for indices in grouped(range(len(items)), lambda index: (items[index].shape, items[index].dtype)):
+                results = self._run_alike([items[index] for index in indices], layout, packaged)
                 readings.update(zip(indices, results, strict=True))
         return [readings[index] for index in range(len(items))]
 
@@ -164,7 +185,7 @@ class ImageAdapter(Adapter):
 
     def wrapper(self, engine: Engine) -> Any:
         # Hashing every copy is only worth it where two of them can be equal.
-        self.merge_identical = may_coincide([getattr(view, "view", view) for view in engine.views])
+        self.views_may_coincide = may_coincide([getattr(view, "view", view) for view in engine.views])
         return self.interface(engine)
 
     def interface(self, engine: Engine) -> Any:
@@ -176,18 +197,26 @@ class ImageAdapter(Adapter):
         raise NotImplementedError
 
     def _batch_count(self, item: Tensor) -> int:
-        pixels = _CPU_BATCH_PIXELS if item.device.type == "cpu" else _ACCELERATOR_BATCH_PIXELS
-        return self.batch_size or max(1, pixels // math.prod(item.shape[1:]))
+        pixels = math.prod(item.shape[1:])
+        wanted = self.batch_size * pixels if self.batch_size else _batch_pixels(item.device)
+        return max(1, int(min(wanted, self._takes.pixels) // pixels))
 
-    def _run_alike(self, items: Sequence[Tensor], layout: torch.memory_format) -> list[Reading]:
+    def _run_alike(
+        self, items: Sequence[Tensor], layout: torch.memory_format, packaged: bool
+    ) -> list[Reading]:
         def forward(indices: list[int]) -> list[Reading]:
-            batch = torch.stack([items[index] for index in indices])
-            # `contiguous` would leave a batch with one channel as it is.
-            return self._forward(batch.clone(memory_format=layout))
+            try:
+                # `contiguous` would leave a batch with one channel as it is.
+                batch = stacked([items[index] for index in indices]).clone(memory_format=layout)
+                return self._forward(batch, packaged)
+            except torch.OutOfMemoryError:
+                if len(indices) > 1:  # Later calls start from the halved size, as each failure is slow.
+                    self._takes.pixels = len(indices) // 2 * math.prod(items[0].shape[1:])
+                raise
 
         return run_packed(forward, [1] * len(items), self._batch_count(items[0]), lambda batch, index: True)
 
-    def _forward(self, batch: Tensor) -> list[Reading]:
+    def _forward(self, batch: Tensor, packaged: bool) -> list[Reading]:
         with self.tap.reading(len(batch)) as features:
             returned = self.call(batch)
         main = main_output(returned, self.output_key)
@@ -198,6 +227,8 @@ class ImageAdapter(Adapter):
             if self.outputs in ("logits", "multilabel"):
                 raise ModelError(f"the model returned {output.dtype}, not logits; leave its argmax out")
             output = output.float()
+        if not packaged:
+            return list(map(Reading, self.fitted(output, batch), features))
         readings: list[Reading] = []
         for index, raw in enumerate(self.fitted(output, batch)):
             readings.append(reading := PackagedReading(raw, features[index]))
@@ -220,14 +251,14 @@ class ClassifierAdapter(ImageAdapter):
 
     task = "image-classification"
     dense = False
-    window = 64
+    cpu_window = 64
 
     def margin(self, head: Head, probabilities: Tensor) -> Tensor:
         """The leader's lead as a share of the first two. Among many classes, 0.3 against 0.03 is safe."""
         if not head.is_exclusive:
             return head.margin(probabilities)
-        leaders = probabilities.topk(2).values
-        return (leaders[0] - leaders[1]) / leaders.sum()
+        leaders = probabilities.topk(2, dim=0).values
+        return (leaders[0] - leaders[1]) / leaders.sum(0)
 
     def fitted(self, output: Tensor, batch: Tensor) -> Sequence[Tensor]:
         if output.ndim > 2:
@@ -248,9 +279,7 @@ class SegmenterAdapter(ImageAdapter):
 
     task = "segmentation"
     dense = True
-    window = 16
-    kept: tuple[slice, ...] = ()
-    """The part of an item whose doubt counts."""
+    cpu_window = 16
 
     def __init__(
         self,
@@ -266,37 +295,59 @@ class SegmenterAdapter(ImageAdapter):
         if not (callable(doubt) or (isinstance(doubt, Real) and 0 <= float(doubt) <= 1)):
             raise OptionError(f"doubt must be a number from 0 to 1 or a function, not {doubt!r}")
         self.tiling, self.doubt, self.register = Tiling(tile, halo), doubt, register
+        self._kept: Mapping[int, tuple[slice, ...]] = {}
 
-    def keeping(self, kept: tuple[slice, ...]) -> Self:
-        """A copy for tiles of which only this part is used. A model often doubts a tile's cut edges."""
+    def keeping(self, tiles: Sequence[Tensor], parts: Iterable[tuple[slice, ...]]) -> Self:
+        """A copy for these tiles, of which only a part is used. A model often doubts a tile's cut edges."""
         changed = copy.copy(self)
-        changed.kept = kept
+        changed._kept = dict(zip(map(id, tiles), parts, strict=True))
         return changed
 
-    def worth_more_views(self, unsettled: Tensor, probabilities: Tensor) -> bool:
-        unsettled, probabilities = unsettled[self.kept], probabilities[:, *self.kept]
+    def worth_more_views(
+        self, items: Sequence[Tensor], unsettled: Tensor, probabilities: Tensor
+    ) -> list[bool]:
+        verdicts, start = [], 0
+        for kept, alike in itertools.groupby(self._kept.get(id(item), ()) for item in items):
+            tiles = slice(start, start := start + len(list(alike)))
+            verdicts.append(self._in_doubt(unsettled[tiles, *kept], probabilities[:, tiles, *kept]))
+        return torch.cat(verdicts).tolist()
+
+    def _in_doubt(self, unsettled: Tensor, probabilities: Tensor) -> Tensor:
+        """Boolean `[tiles]`."""
         if callable(self.doubt):
-            return bool(self.doubt(unsettled, probabilities))
-        doubtful = int(unsettled.count_nonzero())
-        if not 0 < doubtful <= self.doubt * unsettled.numel():
-            return doubtful > 0
+            return torch.tensor(list(map(bool, map(self.doubt, unsettled, probabilities.unbind(1)))))
         # Against the area outside the commonest class, as background would swamp thin things.
-        areas, pixels = probabilities.flatten(1).sum(1), unsettled.numel()
-        if not Head(self.outputs, len(probabilities)).is_exclusive:
-            areas = torch.maximum(areas, pixels - areas).amin()
-        return doubtful > self.doubt * (pixels - float(areas.max()))
+        space, pixels = tuple(range(1 - unsettled.ndim, 0)), unsettled[0].numel()
+        areas = probabilities.sum(space)
+        if Head(self.outputs, len(areas)).is_exclusive:
+            commonest = areas.amax(0)
+        else:
+            commonest = torch.maximum(areas, pixels - areas).amin(0)
+        return unsettled.sum(space) > self.doubt * (pixels - commonest).clamp_min(0)
 
     def fitted(self, output: Tensor, batch: Tensor) -> Sequence[Tensor]:
         if output.shape[1:] == batch.shape[2:]:
             output = output[:, None]
         if output.shape[2:] != batch.shape[2:]:
             check_covers(output.shape, batch.shape)
-        return [resample(mask, batch.shape[2:]) for mask in output.contiguous()]
+        return at_size_of(batch, output)
 
     def interface(self, engine: Engine) -> Any:
         from selecttta_vision.wrappers import Segmenter
 
         return Segmenter(engine)
+
+
+def at_size_of(batch: Tensor, output: Tensor) -> Sequence[Tensor]:
+    """Each image's output, resampled to the image's size."""
+    planes = resample(output.contiguous().flatten(0, 1), batch.shape[2:])
+    return torch.unflatten(planes, 0, output.shape[:2]).unbind()
+
+
+def _batch_pixels(device: torch.device) -> int:
+    if device.type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory // _GPU_BYTES_PER_PIXEL)
+    return _CPU_BATCH_PIXELS if device.type == "cpu" else _ACCELERATOR_BATCH_PIXELS
 
 
 def check_pass_size(size: Sequence[int]) -> None:

@@ -149,13 +149,13 @@ def _run_tiles(
     engine: Engine, images: Sequence[Any], layouts: Sequence[list[list[Span]]]
 ) -> Iterator[Outcome]:
     adapter = cast(SegmenterAdapter, engine.adapter)
-    pairs = zip(images, layouts, strict=True)
-    tiles = ((image, tile) for image, spans in pairs for tile in itertools.product(*spans))
-    for kept, alike in itertools.groupby(tiles, lambda pair: tuple(span.inner for span in pair[1])):
-        items = (adapter.place(image[:, *(span.read for span in tile)]) for image, tile in alike)
-        focused = replace(engine, adapter=adapter.keeping(kept))
-        for group in adapter.in_groups(items):
-            yield from focused.run(group)
+    tiles = [list(itertools.product(*spans)) for spans in layouts]
+    boxes = ((image, tile) for image, its_own in zip(images, tiles, strict=True) for tile in its_own)
+    items = (adapter.place(image[:, *(span.read for span in tile)]) for image, tile in boxes)
+    kept = (tuple(span.inner for span in tile) for tile in itertools.chain(*tiles))
+    for group in adapter.in_groups(items):
+        focused = adapter.keeping(group, itertools.islice(kept, len(group)))
+        yield from replace(engine, adapter=focused).run(group)
 
 
 def _bands(

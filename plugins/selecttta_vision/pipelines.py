@@ -24,11 +24,11 @@ from selecttta.prediction import Prediction
 from selecttta.pretrained import load_trained
 from selecttta.views import View
 from selecttta.wrapper import Wrapper
-from selecttta_vision.adapters import ClassifierAdapter, SegmenterAdapter
+from selecttta_vision.adapters import ClassifierAdapter, SegmenterAdapter, at_size_of
 from selecttta_vision.images import PICTURE_TYPES, as_viewed, upright
 from selecttta_vision.masks import MaskPrediction, segment_images
 from selecttta_vision.registration import Registered, checked_view
-from selecttta_vision.views import ImageView, resample
+from selecttta_vision.views import ImageView
 from selecttta_vision.wrappers import classify_images
 
 _OUTPUTS_OF_FUNCTION = {"softmax": "logits", "sigmoid": "multilabel", "none": "values"}
@@ -106,7 +106,7 @@ class SegmenterPipelineAdapter(SegmenterAdapter):
     """Views and tiles are cut from the photo itself, and each goes through the pipeline's processor."""
 
     task = "image-segmentation"
-    window = 1
+    cpu_window = 1
 
     def __init__(self, pipeline: Any, **options: Any) -> None:
         if not type(pipeline.model).__name__.endswith("ForSemanticSegmentation"):
@@ -130,7 +130,7 @@ class SegmenterPipelineAdapter(SegmenterAdapter):
         return tensor / 255 if tensor.dtype == torch.uint8 else tensor
 
     def fitted(self, output: Tensor, batch: Tensor) -> Sequence[Tensor]:
-        return [resample(mask, batch.shape[2:]) for mask in output.contiguous()]
+        return at_size_of(batch, output)
 
     def interface(self, engine: Engine) -> Any:
         return SegmenterPipeline(engine)

@@ -29,6 +29,8 @@ class Registered(View):
         return self.apply_batch([item], [rng])[0]
 
     def apply_batch(self, items: Sequence[Any], rngs: Sequence[np.random.Generator]) -> Sequence[Any]:
+        if isinstance(self.view, ImageView) and self.view.moves_planes_alike:
+            return self.view.apply_batch(items, rngs)
         # Foreign code may write into what it is given, which is the caller's own image.
         given = items if isinstance(self.view, ImageView) else [item.clone() for item in items]
         copies = self.view.apply_batch(given, rngs)
@@ -42,17 +44,23 @@ class Registered(View):
         return copies
 
     def restore(self, output: Tensor, original: Any) -> tuple[Tensor, Tensor | None]:
+        restored, seen = self.restore_batch([output], [original])
+        return restored[0], None if seen is None else seen[0]
+
+    def restore_batch(
+        self, outputs: Sequence[Tensor], originals: Sequence[Any]
+    ) -> tuple[Tensor, Tensor | None]:
         if not self.register:
-            return output, None
-        output, seen = self.view.restore(output, original)
+            return View().restore_batch(outputs, originals)
+        restored, seen = self.view.restore_batch(outputs, originals)
         if not self.swaps:
-            return output, seen
-        order = list(range(len(output)))
+            return restored, seen
+        order = list(range(restored.shape[1]))
         for left, right in self.swaps:
             if max(left, right) >= len(order):
                 raise OptionError(f"mirror_pairs names class {max(left, right)}; the model has {len(order)}")
             order[left], order[right] = right, left
-        return output[order], seen
+        return restored[:, order], seen
 
 
 def checked_view(candidate: Any, *, dense: bool) -> View:

@@ -16,6 +16,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from selecttta.batches import sent
 from selecttta.errors import OptionError
 
 _LARGEST_STRIDE = 32
@@ -75,10 +76,17 @@ def blend(spans: Sequence[Sequence[Span]], outputs: Iterator[Tensor]) -> Iterato
         yield rows[0].kept, next(outputs)
         return
     carried: Tensor | None = None
+    known: dict[object, Tensor] = {}
     for row, following in zip(rows, [*rows[1:], None], strict=True):
         band = None
         for rest in itertools.product(*others):
-            part, weights = _weighted_part(next(outputs), (row, *rest))
+            tile, output = (row, *rest), next(outputs)
+            # Most tiles fade alike.
+            if (
+                fades := tuple(None if span.weights is None else span.weights.tobytes() for span in tile)
+            ) not in known:
+                known[fades] = _weights(tile, output)
+            part, weights = output[:, *(span.inner for span in tile)], known[fades]
             if band is None:
                 size = [len(part), part.shape[1], *(axis[-1].kept.stop for axis in others)]
                 band = part.new_zeros(size, dtype=weights.dtype)
@@ -92,14 +100,14 @@ def blend(spans: Sequence[Sequence[Span]], outputs: Iterator[Tensor]) -> Iterato
         yield slice(row.kept.start, stop), band[:, :done]
 
 
-def _weighted_part(output: Tensor, tile: Tile) -> tuple[Tensor, Tensor]:
-    """The output without its halo, and the weights for it."""
+def _weights(tile: Tile, output: Tensor) -> Tensor:
+    """For the tile's output without its halo."""
     weights = output.new_ones((), dtype=torch.promote_types(output.dtype, torch.float32))
     for span in tile:
         weights = weights[..., None]
         if span.weights is not None:
-            weights = weights * weights.new_tensor(span.weights)
-    return output[:, *(span.inner for span in tile)], weights
+            weights = weights * sent(torch.from_numpy(span.weights).to(weights.dtype), weights.device)
+    return weights
 
 
 def _spans(length: int, tile: int | None, halo: int | None) -> list[Span]:

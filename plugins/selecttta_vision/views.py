@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from selecttta.batches import stacked, unexpanded
 from selecttta.errors import ViewError, unknown
 from selecttta.views import View
 
@@ -39,6 +40,12 @@ class ImageView(View):
     geometric = False
     """Whether it only moves pixels, so that the range of their values does not matter."""
 
+    @property
+    def moves_planes_alike(self) -> bool:
+        """Whether it ignores what a channel means, so that many images can pass as the channels of one."""
+        # A subclass from elsewhere may not, as one that negates a mirrored vector field.
+        return self.geometric and type(self).__module__ == __name__
+
     def alter(self, image: Tensor) -> Tensor:
         """An altered copy of `image`."""
         raise NotImplementedError(f"{type(self).__name__} must define alter(image)")
@@ -54,13 +61,30 @@ class ImageView(View):
     def apply(self, item: Tensor, rng: object = None) -> Tensor:
         return self.alter(item)
 
+    def apply_batch(self, items: Sequence[Tensor], rngs: Sequence[np.random.Generator]) -> Sequence[Tensor]:
+        if len(items) == 1 or not (self.moves_planes_alike and _are_alike(items)):
+            return super().apply_batch(items, rngs)
+        planes = self.alter(torch.cat(tuple(items))).contiguous()
+        return torch.unflatten(planes, 0, (len(items), -1)).unbind()
+
+    def restore_batch(
+        self, outputs: Sequence[Tensor], originals: Sequence[Tensor]
+    ) -> tuple[Tensor, Tensor | None]:
+        if not (self.moves_planes_alike and _are_alike(outputs)):
+            return super().restore_batch(outputs, originals)
+        if outputs[0].ndim == 1:
+            return stacked(outputs), None
+        planes, seen = self.restore(stacked(outputs).flatten(0, 1), originals[0])
+        count = len(outputs)
+        return planes.unflatten(0, (count, -1)), None if seen is None else seen.expand(count, *seen.shape)
+
     def restore(self, output: Tensor, original: Tensor) -> tuple[Tensor, Tensor | None]:
         if output.ndim == 1:
             return output, None
         restored = self.undo(output, original)
         if not self.loses_pixels:
             return restored, None
-        everything = torch.ones_like(output[:1], dtype=torch.bool)
+        everything = output.new_ones((), dtype=torch.bool).expand_as(output[:1])
         return restored, self.undo_seen(everything, original, len(output))[0]
 
 
@@ -80,6 +104,9 @@ class Flip(ImageView):
 
     def undo(self, output: Tensor, image: Tensor) -> Tensor:
         return output.flip(self.axes)
+
+    def undo_seen(self, seen: Tensor, image: Tensor, classes: int) -> Tensor:
+        return unexpanded(seen).flip(self.axes).expand_as(seen)
 
 
 class Turn(ImageView):
@@ -124,6 +151,13 @@ class Shift(ImageView):
 
     def undo(self, output: Tensor, image: Tensor) -> Tensor:
         return self._slide(output, -self.pixels, output.new_zeros(()))
+
+    def undo_seen(self, seen: Tensor, image: Tensor, classes: int) -> Tensor:
+        # One line of pixels stands for all that are like it, which spares the mixing a full-size mask.
+        lines = unexpanded(seen)
+        size = list(lines.shape)
+        size[self.axis] = seen.shape[self.axis]
+        return self._slide(lines.expand(size), -self.pixels, seen.new_zeros(())).expand_as(seen)
 
     def _slide(self, tensor: Tensor, pixels: int, filler: Tensor) -> Tensor:
         length = tensor.shape[self.axis]
@@ -309,6 +343,10 @@ class Compose(ImageView):
         self.loses_pixels = any(step.loses_pixels for step in steps)
         self.mirrors = sum(step.mirrors for step in steps) % 2 == 1
 
+    @property
+    def moves_planes_alike(self) -> bool:
+        return super().moves_planes_alike and all(step.moves_planes_alike for step in self.steps)
+
     def alter(self, image: Tensor) -> Tensor:
         for step in self.steps:
             image = step.alter(image)
@@ -341,6 +379,10 @@ def resample(tensor: Tensor, size: Sequence[int]) -> Tensor:
         return resample((~tensor).float(), size) == 0
     mode = "bilinear" if len(size) == 2 else "trilinear"
     return _in_floats(lambda floats: functional.interpolate(floats[None], tuple(size), mode=mode)[0], tensor)
+
+
+def _are_alike(tensors: Sequence[Tensor]) -> bool:
+    return len({(tensor.shape, tensor.dtype) for tensor in tensors}) == 1
 
 
 def _likely_stride(side: int) -> int:

@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, f1_score, log_loss
 from torch import Tensor
 
 from selecttta.errors import InputError, OptionError
-from selecttta.evidence import Evidence
+from selecttta.evidence import Evidence, Row
 from selecttta.roles import Floats
 
 IGNORED = 255
@@ -259,6 +259,13 @@ class Masks(Scorer):
         probabilities = evidence.filled(evidence.probabilities, evidence.original)
         picks = _two_sided(probabilities).max(1).indices
         disputed, target = (picks != picks[0]).any(0), target.to(picks.device)
-        seen = None if evidence.seen is None else evidence.seen[:, :, disputed]
+        rows = tuple(
+            Row(
+                row.raw[:, disputed],
+                row.probabilities[:, disputed],
+                None if row.seen is None else row.seen[disputed],
+            )
+            for row in evidence.rows
+        )
         rest = self.tally(evidence.original[None, :, ~disputed], target[~disputed])
-        return Evidence(evidence.head, (), probabilities[:, :, disputed], seen), target[disputed], rest
+        return Evidence(evidence.head, rows), target[disputed], rest

@@ -173,3 +173,17 @@ def test_batches_are_packed_by_size_and_halved_when_memory_runs_out():
 
     assert run_packed(forward, sizes, 32, lambda batch, index: True) == list(range(9))
     assert batches == [[8, 8], [8, 8], [2, 2, 1, 1, 1]]
+
+
+def test_fewer_inputs_are_held_together_when_their_views_run_out_of_memory():
+    class Greedy(Jitter):
+        def apply_batch(self, items, rngs):
+            if len(items) > 2 or "huge 0.5" in items:
+                raise torch.OutOfMemoryError
+            return super().apply_batch(items, rngs)
+
+    texts = [f"0.{digit}" for digit in range(1, 10)]
+    greedy, modest = (wrap(views=[kind(0, 1)], n_views=1) for kind in (Greedy, Jitter))
+    assert greedy(texts) == pytest.approx(modest(texts))
+    with pytest.raises(selecttta.ModelError, match="one input does not fit"):
+        greedy(["0.5", "huge 0.5"])

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from selecttta import ModelError
-from selecttta.evidence import Evidence
+from selecttta.evidence import Evidence, Row
 from selecttta.heads import Head
 from selecttta.mixing import AGGREGATORS, keep_label, stta
 from selecttta.roles import assign_roles, cosine_distances
@@ -18,7 +18,8 @@ def evidence_of(rows, angles=None, kind="probabilities", seen=None):
     raw = torch.tensor(rows, dtype=torch.float64)
     head = Head(kind, raw.shape[1])
     features = angles and torch.tensor([[math.cos(angle), math.sin(angle)] for angle in angles])
-    return Evidence(head, tuple(raw), torch.stack([head.probabilities(row) for row in raw]), seen, features)
+    parts = ([None] * len(raw) if each is None else each for each in (seen, features))
+    return Evidence(head, tuple(map(Row, raw, map(head.probabilities, raw), *parts)))
 
 
 def role_names(evidence):
@@ -97,7 +98,7 @@ def test_plain_values_are_selected_by_similarity_alone():
 
 
 def test_a_view_has_no_vote_where_it_saw_nothing():
-    seen = torch.tensor([[[True, True]], [[True, False]]])
+    seen = torch.tensor([[True, True], [True, False]])
     evidence = evidence_of([[[0.8, 0.8], [0.2, 0.2]], [[0.2, 0.0], [0.8, 1.0]]], seen=seen)
     for name in ("stta", "mean"):
         assert AGGREGATORS[name](evidence, Settings())[0].tolist() == pytest.approx([0.5, 0.8])
@@ -110,16 +111,23 @@ def test_hnsw_ranks_as_exact_float64_cosine_does(count, spread):
     original = rng.normal(size=96)
     views = original + spread * rng.normal(size=(count, 96)) * rng.uniform(0.1, 2, (count, 1))
     exact = 1 - views @ original / np.linalg.norm(views, axis=1) / np.linalg.norm(original)
-    assert cosine_distances(original, views) == pytest.approx(exact, rel=1e-5, abs=1e-15)
+    found = cosine_distances(torch.from_numpy(np.vstack([original, views])))
+    assert found == pytest.approx(exact, rel=1e-5, abs=1e-15)
+
+
+def test_inputs_that_share_an_index_keep_their_own_distances():
+    vectors = torch.from_numpy(np.random.default_rng(0).normal(size=(11, 8, 5)))
+    exact = 1 - torch.cosine_similarity(vectors[:, 1:], vectors[:, :1], dim=2)
+    assert cosine_distances(vectors) == pytest.approx(exact.numpy(), rel=1e-5)
 
 
 def test_identical_vectors_are_all_found():
-    assert cosine_distances(np.ones(4), np.ones((200, 4))).tolist() == [0] * 200
+    assert cosine_distances(torch.ones(201, 4)).tolist() == [0] * 200
 
 
 def test_nan_features_are_refused():
     with pytest.raises(ModelError, match="NaN"):
-        cosine_distances(np.ones(2), np.array([[1, np.nan]]))
+        cosine_distances(torch.tensor([[1, 1], [1, np.nan]]))
 
 
 @st.composite

@@ -1,15 +1,15 @@
 import pytest
 import torch
 
-from selecttta.evidence import Evidence
+from selecttta.evidence import Evidence, Row
 from selecttta.heads import Head
 
 
 @pytest.fixture(params=[False, True], ids=["all seen", "partly seen"])
 def evidence(request):
     raw = torch.randn(5, 3, 4, 6)
-    seen = (torch.rand(5, 1, 4, 6) > 0.5).index_fill(0, torch.tensor([0]), True) if request.param else None
-    return Evidence(Head("logits", 3), tuple(raw), raw.softmax(1), seen)
+    seen = [None, *(torch.rand(4, 4, 6) > 0.5 if request.param else [None] * 4)]
+    return Evidence(Head("logits", 3), tuple(map(Row, raw, raw.softmax(1), seen)))
 
 
 @pytest.mark.parametrize("weights", [[1, 1, 1, 1, 1], [0, 2, 0, 0.5, 1], [0, 0, 0, 0, 0]])

@@ -200,6 +200,47 @@ def test_an_answer_does_not_depend_on_its_batch(classifier):
     assert classify(images[:0]).shape == (0, 5)
 
 
+@pytest.mark.parametrize("outputs", ["logits", "multilabel", "values"])
+@pytest.mark.parametrize("aggregate", ["stta", "max", "smote", "min"])
+@pytest.mark.parametrize("features", [True, False])
+def test_masks_that_are_mixed_together_equal_those_mixed_alone(unet, outputs, aggregate, features):
+    # From faint to strong, so that they stop after different counts of views.
+    images = torch.randn(6, 1, 20, 24) * torch.tensor([0.1, 1, 3, 10, 30, 1000]).reshape(6, 1, 1, 1)
+    options = {"outputs": outputs, "aggregate": aggregate, "doubt": 0.1, "keep_label": aggregate == "max"}
+    model = unet if features else lambda batch: unet(batch)
+    segment = segmenter(model, views=["flip_shift", "five_crop"], adaptive=True, **options)
+    together, alone = list(segment.engine.run(images)), [next(segment.engine.run([each])) for each in images]
+    assert outputs == "values" or len({outcome.n_views for outcome in alone}) > 1
+    for ours, expected in zip(together, alone, strict=True):
+        assert [view.role for view in ours.view_reports()] == [view.role for view in expected.view_reports()]
+        torch.testing.assert_close(ours.probabilities, expected.probabilities, atol=1e-3, rtol=1e-3)
+
+
+def test_a_subclass_of_a_built_in_view_gets_one_image_at_a_time():
+    class FlipOfVectors(Flip):
+        def undo(self, output, image):
+            return super().undo(output, image) * torch.tensor([-1, 1]).reshape(2, 1, 1)
+
+    fields = torch.rand(3, 2, 4, 4)
+    mixed = segmenter(nn.Identity(), views=[FlipOfVectors()], outputs="values", aggregate="mean")(fields)
+    torch.testing.assert_close(mixed, fields * torch.tensor([0, 1]).reshape(2, 1, 1))
+
+
+def test_a_batch_that_ran_out_of_memory_is_not_tried_again():
+    tried = []
+
+    def model(images):
+        tried.append(len(images))
+        if len(images) > 2:
+            raise torch.OutOfMemoryError
+        return images
+
+    segment, images = segmenter(model, n_views=0), torch.rand(8, 2, 5, 5)
+    assert torch.equal(segment(images), images)
+    assert torch.equal(segment(images), images)
+    assert tried == [8, 4] + [2] * 8
+
+
 def test_images_of_different_sizes(unet):
     images = [torch.rand(1, 8, 8), torch.rand(1, 4, 6)]
     assert [answer.mask.shape for answer in segmenter(unet).explain(images)] == [(8, 8), (4, 6)]
