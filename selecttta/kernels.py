@@ -1,4 +1,8 @@
-"""A faster float32 matrix product on AMD processors, without touching the model."""
+"""Picks the CPU kernels of a forward pass, without touching the model.
+
+oneDNN compiles code for each shape of input and keeps up to 1,024 of them. Batches of texts come in
+hundreds of shapes, and the kept code also pins freed memory around it, so few shapes must reach it.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -6,21 +10,43 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-_PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
+_PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
 _SMALLEST_WEIGHT = 2**15  # below this, the call costs more than the product
 
 
-class _OneDnnLinear(TorchFunctionMode):
+class _Kernels(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        if func is torch.nn.functional.linear and len(args) == 3 and args[1].numel() >= _SMALLEST_WEIGHT:
-            tensors = [tensor for tensor in args if tensor is not None]
-            if all(type(t) in _PLAIN_TENSORS and t.dtype == torch.float32 and t.is_cpu for t in tensors):
-                return torch.ops.mkldnn._linear_pointwise(args[0].contiguous(), *args[1:], "none", [], "")
+        is_large_linear = func is functional.linear and len(args) == 3 and args[1].numel() >= _SMALLEST_WEIGHT
+        if is_large_linear and _mkl_is_slow() and _are_plain(args):
+            return _linear(*args)
+        if func is functional.gelu and args and _are_plain(args[:1]):
+            # torch's own GELU is about as fast, and is what an input that is not contiguous gets.
+            return func(args[0].transpose(0, -1), *args[1:], **(kwargs or {})).transpose(0, -1)
         return func(*args, **(kwargs or {}))
+
+
+def _are_plain(tensors: Sequence[Any]) -> bool:
+    return all(
+        type(each) in _PLAIN_TENSORS and each.dtype == torch.float32 and each.is_cpu and not each.is_nested
+        for each in tensors
+        if each is not None
+    )
+
+
+def _linear(given: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """oneDNN's product, on rows padded to one of eight counts per doubling."""
+    rows = given.reshape(-1, given.shape[-1])
+    count = len(rows)
+    if spare := -count % max(8, 2 ** count.bit_length() // 16):
+        rows = torch.cat([rows, rows.new_zeros(spare, rows.shape[1])])
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(rows.contiguous(), weight, bias, "none", [], "")
+    return product[:count].view(*given.shape[:-1], len(weight))
 
 
 @functools.cache
@@ -32,6 +58,9 @@ def _mkl_is_slow() -> bool:
 
 
 def fast_linear_layers(device: torch.device) -> AbstractContextManager[Any]:
-    """In this block and thread, linear layers use oneDNN where that is faster. No gradients flow."""
+    """In this block and thread, linear layers use oneDNN where that is faster, and GELU does not use it.
+
+    No gradients flow.
+    """
     wanted = device.type == "cpu" and torch.backends.mkldnn.enabled and not torch.is_autocast_enabled("cpu")
-    return _OneDnnLinear() if wanted and _mkl_is_slow() else nullcontext()
+    return _Kernels() if wanted else nullcontext()

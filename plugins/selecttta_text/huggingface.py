@@ -46,7 +46,6 @@ PADDING_SAFE = frozenset(
         "xlm-roberta",
     ]
 )
-_TOKENS_PER_BATCH = {"cpu": 2048, "accelerator": 16384}
 _PADDING_PER_BATCH = {"cpu": 32, "accelerator": 4096}  # about what one more forward call costs
 _NO_LIMIT = 10**6  # a tokenizer without a limit reports a huge one
 
@@ -148,7 +147,7 @@ class TransformerAdapter(TextAdapter):
             return run_packed(
                 lambda batch: self._forward([encodings[index] for index in batch], device, heads),
                 lengths,
-                _TOKENS_PER_BATCH[place],
+                _tokens_per_batch(device),
                 may_share,
             )
 
@@ -206,7 +205,10 @@ class TransformerAdapter(TextAdapter):
             raise ModelError("the model does not return one row of logits per text; is it a classifier?")
         features = _head_input(*calls[-1], logits) if calls else None
         rows = logits.float().cpu()
-        return list(map(Reading, rows) if features is None else map(Reading, rows, features.float().cpu()))
+        if features is None:
+            return list(map(Reading, rows))
+        # A copy, because a slice would keep every token's hidden state alive.
+        return list(map(Reading, rows, features.to("cpu", torch.float32, copy=True)))
 
     def wrapper(self, engine: Engine) -> Any:
         return ModelWrapper(engine)
@@ -235,6 +237,11 @@ class PipelineAdapter(TransformerAdapter):
 
     def wrapper(self, engine: Engine) -> PipelineWrapper:
         return PipelineWrapper(engine)
+
+
+def _tokens_per_batch(device: torch.device) -> int:
+    # A core is at full speed from 256 tokens, and more only take memory.
+    return 256 * min(max(torch.get_num_threads(), 2), 8) if device.type == "cpu" else 16384
 
 
 def _head_input(given: Tensor, scores: Tensor, logits: Tensor) -> Tensor | None:

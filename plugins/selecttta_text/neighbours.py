@@ -13,7 +13,7 @@ from selecttta.errors import OptionError
 _COUNT = 5
 _SHORTEST = 3
 _SHORTLIST = 24
-_WORDS_PER_PRODUCT = 256
+_WORDS_PER_PRODUCT = 64
 _WORDNET_LOCK = threading.Lock()  # NLTK seeks in shared files
 
 

@@ -235,3 +235,26 @@ def test_unsupported_models_are_named(sentiment, tiny_model):
         selecttta.wrap(features)
     with pytest.raises(selecttta.OptionError, match="tokenizer="):
         selecttta.wrap(tiny_model(), task="text-classification")
+
+
+def test_features_do_not_keep_the_hidden_states_alive(sentiment):
+    class FirstToken(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.embed, self.head = torch.nn.Embedding(len(sentiment.tokenizer), 8), torch.nn.Linear(8, 2)
+
+        def forward(self, input_ids, **_):
+            return self.head(self.embed(input_ids)[:, 0])
+
+    [outcome] = selecttta.wrap(FirstToken(), tokenizer=sentiment.tokenizer, n_views=0).outcomes(TEXTS[1])
+    assert outcome.reading.features.untyped_storage().nbytes() == 8 * 4
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_compiled_model(sentiment, tiny_model):
+    model = tiny_model(hidden_size=192, intermediate_size=192)
+    plain, compiled = (
+        selecttta.wrap(each, tokenizer=sentiment.tokenizer, n_views=0)
+        for each in (model, torch.compile(model, backend="eager", dynamic=True))
+    )
+    assert torch.allclose(compiled(TEXTS), plain(TEXTS), atol=1e-4)
