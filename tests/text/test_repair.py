@@ -1,8 +1,10 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rapidfuzz.distance import OSA
 
 import selecttta
+from selecttta_text.repair.search import WordIndex
 from selecttta_text.repair.views import TextRepair
 
 
@@ -135,3 +137,13 @@ def test_the_default_recovers_a_confidently_wrong_answer(sentiment):
     assert (prediction.original_label, prediction.label, prediction.changed) == ("NEGATIVE", "POSITIVE", True)
     assert prediction.original_probabilities.max() > 0.95
     assert prediction.agreement == 1
+
+
+WORDS = st.text("abcdeá😀", max_size=5)
+
+
+@given(st.sets(WORDS, min_size=30), WORDS, st.integers(1, 2))
+def test_the_index_finds_what_a_full_scan_does(words, word, edits):
+    distances = {other: OSA.distance(word, other) for other in words - {word}}
+    expected = [(other, distance) for other, distance in distances.items() if distance <= edits]
+    assert sorted(WordIndex(words).within(word, edits)) == sorted(expected)

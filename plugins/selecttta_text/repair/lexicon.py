@@ -4,18 +4,17 @@ import functools
 import itertools
 import math
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import wordfreq
-from rapidfuzz import process
-from rapidfuzz.distance import OSA
 
 from selecttta.errors import OptionError
 from selecttta_text.repair.characters import without_accents
+from selecttta_text.repair.search import WordIndex
 
 RAREST = 1e-8
 _SURELY_A_WORD = 1e-5  # wordfreq lists misspellings too, and none of them is this common
@@ -32,7 +31,7 @@ class Lexicon:
         self.frequency, self.language, self.is_english = frequency, language, language == "en"
         self.valid = frozenset(valid)
         self.never_repaired = self.valid | _informal_words() if self.is_english else self.valid
-        self.near = functools.lru_cache(maxsize=50_000)(self._near)
+        self.near = functools.lru_cache(maxsize=4096)(self._near)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A language's tables are in the install, so its name is all that needs to travel.
@@ -42,24 +41,13 @@ class Lexicon:
         return self.frequency.get(word) or RAREST * (word in self.valid)
 
     @functools.cached_property
-    def _targets_by_length(self) -> dict[int, list[str]]:
+    def _targets(self) -> WordIndex:
         common = (word for word, share in self.frequency.items() if share >= _WORTH_SUGGESTING)
-        by_length = defaultdict(list)
-        for word in self.valid.union(word for word in common if len(word) > 3 and word.isalpha()):
-            by_length[len(word)].append(word)
-        return dict(by_length)
+        return WordIndex(self.valid.union(word for word in common if len(word) > 3 and word.isalpha()))
 
     def _near(self, word: str, edits: int) -> tuple[tuple[str, int], ...]:
-        """Words within so many edits, with their distances.
-
-        A scan takes about a millisecond. SymSpell's index is faster, but takes seconds to build.
-        """
-        lengths = range(len(word) - edits, len(word) + edits + 1)
-        found = (
-            process.extract(word, targets, scorer=OSA.distance, score_cutoff=edits, limit=None)
-            for targets in (self._targets_by_length.get(length, []) for length in lengths)
-        )
-        near = ((other, int(distance)) for other, distance, _ in itertools.chain(*found) if distance)
+        """The likeliest words within so many edits, with their distances."""
+        near = self._targets.within(word, edits)
         return tuple(sorted(near, key=lambda each: (-self.share(each[0]) * 0.01 ** each[1], each[0]))[:16])
 
     def affinity(self, first: str, second: str) -> float:
