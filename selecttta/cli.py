@@ -1,6 +1,8 @@
 """The `selecttta` command. It imports a subcommand's code only to run it."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import pkgutil
@@ -27,10 +29,19 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _spare_full_collections() -> None:
+    """They walk all that torch and transformers import: a second, between start-up and exit.
+
+    Only for a process that is the command's own.
+    """
+    gc.set_threshold(*gc.get_threshold()[:2], 300)
+    atexit.register(gc.freeze)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
-    # oneDNN keeps compiled code for each shape of batch, by default up to some 350 MB of it.
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "192")
+    if argv is None:
+        _spare_full_collections()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

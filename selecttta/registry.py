@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pluggy
 
 from selecttta.commands import declared
-from selecttta.errors import first_line
+from selecttta.errors import first_line, unknown
 from selecttta.hooks import Command, Hooks, Source, Task, ViewFactory
 
 if TYPE_CHECKING:
@@ -58,6 +58,20 @@ def views(task: str) -> dict[str, ViewFactory]:
 
 def presets(task: str) -> dict[str, Mapping[str, Any]]:
     return _merged([{"default": {}}, *_offers("selecttta_presets", task=task)])
+
+
+def view(task: str, name: str) -> ViewFactory:
+    return _pick("view", name, views(task))
+
+
+def preset(task: str, name: str | None) -> Mapping[str, Any]:
+    return _pick("preset", name or "default", presets(task))
+
+
+def _pick(what: str, name: str, offered: Mapping[str, Value]) -> Value:
+    if name not in offered:
+        raise unknown(what, name, offered)
+    return offered[name]
 
 
 def aggregators() -> dict[str, Aggregator]:

@@ -58,10 +58,7 @@ def build_engine(
     adapter: Adapter, preset: str | None = None, options: Mapping[str, Any] | None = None, **chosen: Any
 ) -> Engine:
     """The engine for an adapter, from a preset and the settings that override it."""
-    presets = registry.presets(adapter.task)
-    if (preset := preset or "default") not in presets:
-        raise unknown("preset", preset, presets)
-    settings = Settings(**{**presets[preset], **chosen})
+    settings = Settings(**{**registry.preset(adapter.task, preset), **chosen})
     views = list(_resolve_views(adapter, settings.views))
     aggregators, aggregate = registry.aggregators(), settings.aggregate
     if not callable(aggregate) and aggregate not in list(aggregators):
@@ -99,11 +96,6 @@ def _adapt(model: Any, keywords: dict[str, Any]) -> Adapter:
 
 
 def _resolve_views(adapter: Adapter, entries: Sequence[Any]) -> Iterator[View | Repair]:
-    named = registry.views(adapter.task)
     for entry in entries:
-        if not isinstance(entry, str):
-            yield adapter.as_view(entry)
-        elif entry in named:
-            yield from map(adapter.as_view, named[entry](adapter))
-        else:
-            raise unknown("view", entry, named)
+        made = registry.view(adapter.task, entry)(adapter) if isinstance(entry, str) else [entry]
+        yield from map(adapter.as_view, made)

@@ -4,17 +4,16 @@ import os
 import pkgutil
 import re
 import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from selecttta import registry
 from selecttta.errors import InputError, ModelError, OptionError, SelectTTAError, first_line
 from selecttta.hooks import Source
-from selecttta.settings import SETTING_NAMES, Settings
+from selecttta.settings import SETTING_NAMES, Settings, load_config
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from selecttta.engine import Engine
 
 _FACTORY = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
@@ -64,6 +63,15 @@ def _moved(loaded: Any, device: str) -> Any:
     return loaded
 
 
+def _check_names(task: str, views: Sequence[Any], options: Mapping[str, Any]) -> None:
+    registry.preset(task, options.get("preset"))
+    if options.get("config") is not None:
+        load_config(options["config"])
+    for view in views:
+        if isinstance(view, str):
+            registry.view(task, view)
+
+
 def load_engine(
     model: Any, source: Source | None, *, device: str | None = None, **options: Any
 ) -> "tuple[Engine, Callable[[Any], str | None]]":
@@ -72,7 +80,9 @@ def load_engine(
     A model that is wrapped already keeps its settings, except for those in `options`.
     """
     settings = {name: options[name] for name in SETTING_NAMES if options.get(name) is not None}
-    Settings(**settings)  # Refuse a wrong value before the slow imports.
+    views = Settings(**settings).views  # Refuse what is wrong before the slow imports.
+    if source is not None and not hasattr(model, "engine"):
+        _check_names(source.task, views, options)
     from selecttta.wrapping import with_settings, wrap
 
     if source is not None:

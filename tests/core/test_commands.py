@@ -15,13 +15,25 @@ def lines_of(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["classify", "--help"], ["digitize", "--help"]])
-def test_help_imports_nothing_heavy(arguments):
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("--help", "usage: selecttta"),
+        ("classify --help", "usage: selecttta"),
+        ("digitize --help", "usage: selecttta"),
+        ("classify absent.txt", "no such file"),
+        ("explain fine --n-views -1", "n_views must be"),
+        ("explain fine --preset papers", "unknown preset"),
+        ("explain fine --views repair,swop", "unknown view 'swop'"),
+        ("explain fine --config absent.json", "cannot read the config"),
+    ],
+)
+def test_help_and_refusals_import_nothing_heavy(line, said):
     run = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "selecttta", *arguments], capture_output=True, text=True
+        [sys.executable, "-X", "importtime", "-m", "selecttta", *line.split()], capture_output=True, text=True
     )
     imported = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
-    assert "usage: selecttta" in run.stdout
+    assert said in run.stdout + run.stderr
     assert "pluggy" in imported
     assert not imported & {"torch", "numpy", "transformers"}
 
