@@ -25,8 +25,8 @@ import vision_unet
 from common import SST2_MODEL, DoItYourself, read_split
 from selecttta.tables import format_table
 from selecttta_vision.images import Picture
-from vision_speed import Zoom, channels_last
-from welllog_speed import HorizontalShift
+from ttach_views import HorizontalShift, Zoom
+from vision_speed import channels_last
 
 DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
 FLIP_SHIFT = ttach.Compose([ttach.HorizontalFlip(), HorizontalShift([0, 2, 3, -3])])

@@ -16,28 +16,13 @@ import numpy as np
 import torch
 import ttach
 from torch import nn
-from torch.nn import functional
 
 import selecttta
 import vision_unet
 from selecttta.tables import format_table
+from ttach_views import Zoom
 
 TILE = 256
-
-
-class Zoom(ttach.base.ImageOnlyTransform):
-    """The default photo views' zoom, which ttach lacks."""
-
-    def __init__(self, factors):
-        super().__init__("factor", factors)
-
-    def apply_aug_image(self, image, factor=1, **kwargs):
-        size = image.shape[-2:]
-        height, width = (round(side / factor) for side in size)
-        top, left = (size[0] - height) // 2, (size[1] - width) // 2
-        return functional.interpolate(
-            image[..., top : top + height, left : left + width], size, mode="bilinear"
-        )
 
 
 def channels_last(model):

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 import ttach
 from torch import nn
-from ttach.base import DualTransform
 
 from selecttta_welllog import load_unet, wrap_segmenter
 from selecttta_welllog.plan import parse_ties, parse_tracks
@@ -19,24 +18,12 @@ from selecttta_welllog.reading import find_strip
 from selecttta_welllog.scan import Scan
 from selecttta_welllog.segmenting import segment
 from selecttta_welllog.strip import ink_of
+from ttach_views import HorizontalShift
 from welllog_cases import parser, print_table
 from welllog_scans import JOBS, run
 
 # Close enough that each header has a tie within it, so that one run may cross them all.
 ROWS_PER_TIE = 100
-
-
-class HorizontalShift(DualTransform):
-    identity_param = 0
-
-    def __init__(self, shifts: list[int]) -> None:
-        super().__init__("shift", shifts)
-
-    def apply_aug_image(self, image, shift=0, **_):
-        return image.roll(shift, -1)
-
-    def apply_deaug_mask(self, mask, shift=0, **_):
-        return mask.roll(-shift, -1)
 
 
 @torch.inference_mode()
