@@ -11,7 +11,7 @@ from torch import Tensor
 
 from selecttta import adaptive
 from selecttta.adapter import Adapter, Reading
-from selecttta.batches import grouped, sent, stacked
+from selecttta.batches import grouped, stacked
 from selecttta.errors import InputError, ModelError, ViewError
 from selecttta.evidence import Evidence, Row
 from selecttta.forward import TooLargeError
@@ -98,7 +98,7 @@ class _Cohort:
         staying = [place for place, goes_on in enumerate(going_on) if goes_on]
         if 0 < len(staying) < len(self.cases):
             self.cases = [self.cases[place] for place in staying]
-            self.evidence = self.evidence.of(sent(torch.tensor(staying), self.mixed.device))
+            self.evidence = self.evidence.of(staying)
         return bool(staying)
 
     def add_views(self, views: Sequence[View], readings: Sequence[Sequence[Reading]]) -> None:
@@ -133,7 +133,7 @@ class Engine:
     def run(self, items: Iterable[Any]) -> Iterator[Outcome]:
         """One Outcome per item, in order and lazily. Items are what `adapter.read` returns."""
         for window in self.windows(items):
-            yield from self._run_within_memory(window)
+            yield from self.run_together(window)
 
     def windows(self, items: Iterable[Any]) -> Iterator[list[Any]]:
         """The items in the groups that are worked on together."""
@@ -172,8 +172,8 @@ class Engine:
             return True
         return self._in_doubt([outcome.item], outcome.head, outcome.original[:, None], gate)[0]
 
-    def _run_within_memory(self, items: list[Any]) -> Iterable[Outcome]:
-        """An adapter halves its own batches. This halves the inputs whose views are held together."""
+    def run_together(self, items: list[Any]) -> Iterable[Outcome]:
+        """As `run`, for one window of any size. It is halved if its views do not fit in the device."""
         try:
             return self._run_window(items)
         except torch.OutOfMemoryError:
@@ -182,7 +182,7 @@ class Engine:
                     "one input does not fit in the device's memory; shrink it or its tile, or use fewer views"
                 ) from None
         halves = items[: len(items) // 2], items[len(items) // 2 :]
-        return itertools.chain.from_iterable(map(self._run_within_memory, halves))
+        return itertools.chain.from_iterable(map(self.run_together, halves))
 
     def _run_window(self, items: list[Any]) -> list[Outcome]:
         known: dict[bytes, Reading] = {}
@@ -243,12 +243,13 @@ class Engine:
     def _make(self, steps: Sequence[tuple[_Case, int]]) -> list[Any]:
         """The altered copies. Each view gets all its inputs in one call."""
         made: dict[tuple[_Case, int], Any] = {}
+        idle = generator_for(self.settings.seed, b"", 0)  # for the views that draw nothing
         for group in grouped(steps, lambda step: id(step[0].plan[step[1]])):
             view = group[0][0].plan[group[0][1]]
             if view.repeats:
                 rngs = [generator_for(self.settings.seed, case.key, index) for case, index in group]
             else:
-                rngs = [generator_for(self.settings.seed, b"", 0)] * len(group)  # It draws nothing.
+                rngs = [idle] * len(group)
             copies = view.apply_batch([case.item for case, _ in group], rngs)
             if len(copies) != len(group):
                 raise ViewError(f"the view {view.name} made {len(copies)} copies of {len(group)} inputs")

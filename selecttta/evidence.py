@@ -1,8 +1,9 @@
 """The registered outputs of an input and its views, and what can be read from them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,14 @@ _DOUBTFUL_MARGIN = 0.9
 _MOST_FOCUS_PIXELS = 1024
 
 
-class Row(NamedTuple):
+class _Focus(NamedTuple):
+    pixels: tuple[Any, ...]
+    counts: list[int]
+    """How many of the pixels belong to each input."""
+
+
+@dataclass(eq=False)
+class Row:
     """What the original or one view says."""
 
     raw: Tensor
@@ -29,9 +37,13 @@ class Row(NamedTuple):
     """Boolean `[*space]`, or None if it saw everything."""
     features: Tensor | None = None
     """`[d]`"""
+    # Later views do not change these, so `Evidence` works each out once and leaves it here.
+    confidence: Any = None
+    distance: Any = None
+    focus: _Focus | None = None
 
-    def of(self, inputs: int | Tensor) -> "Row":
-        """Some of a joint row's inputs."""
+    def of(self, inputs: int | Tensor, on_host: int | list[int]) -> "Row":
+        """Some of a joint row's inputs, named both for its device and for NumPy."""
 
         def outputs(joint: Tensor) -> Tensor:
             if isinstance(inputs, int):
@@ -43,13 +55,8 @@ class Row(NamedTuple):
             shared = unexpanded(seen)
             seen = shared[0 if len(shared) == 1 else inputs].expand(raw.shape[1:])
         features = None if self.features is None else self.features[inputs]
-        return Row(raw, outputs(self.probabilities), seen, features)
-
-
-class _Focus(NamedTuple):
-    pixels: tuple[Any, ...]
-    counts: list[int]
-    """How many of the pixels belong to each input."""
+        known = (None if each is None else each[on_host] for each in (self.confidence, self.distance))
+        return Row(raw, outputs(self.probabilities), seen, features, *known)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,16 +101,22 @@ class Evidence:
     @cached_property
     def features(self) -> Tensor | None:
         """`[1 + views, d]`"""
-        vectors = [row.features for row in self.rows if row.features is not None]
-        return torch.stack(vectors, dim=-2) if len(vectors) == len(self.rows) else None
+        return _features(self.rows) if self._has_features else None
+
+    @property
+    def _has_features(self) -> bool:
+        return all(row.features is not None for row in self.rows)
 
     def first(self, n_views: int) -> "Evidence":
         """The evidence that a run with fewer views would have had."""
         return replace(self, rows=self.rows[: n_views + 1])
 
-    def of(self, inputs: int | Tensor) -> "Evidence":
-        """One input of joint evidence, or those that a tensor of indices names."""
-        return Evidence(self.head, tuple(row.of(inputs) for row in self.rows), isinstance(inputs, Tensor))
+    def of(self, inputs: int | list[int]) -> "Evidence":
+        """One input of joint evidence, or several."""
+        index = inputs if isinstance(inputs, int) else sent(torch.tensor(inputs), self.original.device)
+        return Evidence(
+            self.head, tuple(row.of(index, inputs) for row in self.rows), isinstance(inputs, list)
+        )
 
     def mean(self, values: Tensor | None = None, weights: Tensor | None = None) -> Tensor:
         """Average `values` (by default the probabilities) over the rows that saw each pixel.
@@ -160,8 +173,13 @@ class Evidence:
         """`[..., *space]` cut to the `[..., pixels]` on which views are judged."""
         return values[..., *self._focus.pixels]
 
-    @cached_property
+    @property
     def _focus(self) -> _Focus:
+        original = self.rows[0]
+        original.focus = original.focus or self._find_focus()
+        return original.focus
+
+    def _find_focus(self) -> _Focus:
         """The pixels that the original doubts. A plain mean would measure only the background."""
         space = self.original.shape[1:]
         inputs = space[0] if self.joint else 1
@@ -172,34 +190,52 @@ class Evidence:
         else:
             margin = self.head.margin(self.original).reshape(inputs, -1)
             doubtful = margin <= margin.amin(1, keepdim=True).clamp_min(_DOUBTFUL_MARGIN)
-        parts = doubtful.reshape(space).nonzero().split(doubtful.sum(1).tolist())
-        thinned = [part[:: -(-len(part) // _MOST_FOCUS_PIXELS)] for part in parts]
-        return _Focus(torch.cat(thinned).unbind(1), [len(part) for part in thinned])
+        # Each input keeps every so-manyth of them. A running count finds those without listing all.
+        ranks = doubtful.flatten().cumsum(0, dtype=torch.int32)
+        bounds = pairwise([0, *ranks.reshape(inputs, -1)[:, -1].tolist()])
+        wanted = [np.arange(start, stop, -((start - stop) // _MOST_FOCUS_PIXELS)) for start, stop in bounds]
+        together = sent(torch.from_numpy(np.concatenate(wanted)).int(), ranks.device)
+        places = torch.searchsorted(ranks, together, right=True)
+        pixels = tuple(places // space[axis + 1 :].numel() % side for axis, side in enumerate(space))
+        return _Focus(pixels, list(map(len, wanted)))
 
     @cached_property
     def focused(self) -> Tensor:
         """`[1 + views, classes, pixels]` at the focus. The original stands in where a view saw nothing."""
+        return self._focused(self.rows[1:])
+
+    def _focused(self, views: Sequence[Row]) -> Tensor:
         original = self.at_focus(self.original)
-        views = [(self.at_focus(row.probabilities), row.seen) for row in self.rows[1:]]
-        filled = (view if seen is None else view.where(self.at_focus(seen), original) for view, seen in views)
+        cut = [(self.at_focus(row.probabilities), row.seen) for row in views]
+        filled = (view if seen is None else view.where(self.at_focus(seen), original) for view, seen in cut)
         return torch.stack([original, *filled])
 
     @cached_property
     def confidence(self) -> Floats | None:
         """Per view. Plain values have none."""
-        if self.head.is_values:
-            return None
-        counts = np.array(self._focus.counts)
-        per_pixel = self.head.confidence(self.focused[1:], dim=1).cpu().double().numpy()
-        means: Floats = (np.add.reduceat(per_pixel, counts.cumsum() - counts, axis=1) / counts).T
-        return means if self.joint else means[0]
+        return None if self.head.is_values else self._per_view("confidence", self._confidence_of)
 
     @cached_property
     def distance(self) -> Floats:
         """Each view's cosine distance from the original."""
-        if self.features is not None:
-            return cosine_distances(self.features)
-        outputs = self.focused
+        return self._per_view("distance", self._distance_of)
+
+    def _per_view(self, name: str, measure: Callable[[Sequence[Row]], Floats]) -> Floats:
+        if new := [row for row in self.rows[1:] if getattr(row, name) is None]:
+            for row, values in zip(new, measure(new).T, strict=True):
+                setattr(row, name, values)
+        return np.array([getattr(row, name) for row in self.rows[1:]]).T
+
+    def _confidence_of(self, views: Sequence[Row]) -> Floats:
+        counts = np.array(self._focus.counts)
+        per_pixel = self.head.confidence(self._focused(views)[1:], dim=1).cpu().double().numpy()
+        means: Floats = (np.add.reduceat(per_pixel, counts.cumsum() - counts, axis=1) / counts).T
+        return means if self.joint else means[0]
+
+    def _distance_of(self, views: Sequence[Row]) -> Floats:
+        if self._has_features:
+            return cosine_distances(_features([self.rows[0], *views]))
+        outputs = self._focused(views)
         if self.head.classes == 1:
             # Lone numbers all point one way; a second coordinate turns their size into an angle.
             outputs = torch.cat(
@@ -214,3 +250,7 @@ class Evidence:
     def roles(self) -> NDArray[np.intp]:
         """Each view's index in `selecttta.settings.ROLES`."""
         return assign_roles(self.confidence, self.distance)
+
+
+def _features(rows: Sequence[Row]) -> Tensor:
+    return torch.stack([row.features for row in rows if row.features is not None], dim=-2)

@@ -43,7 +43,7 @@ class Head:
 
     def of_batches(self, batches: Sequence[Tensor]) -> list[Tensor]:
         """`probabilities` for each `[inputs, classes, *space]`, with one wait for the device in all."""
-        results = [self._of_batch(batch) for batch in batches]
+        results = [self.unchecked(batch) for batch in batches]
         bounds = torch.stack([bound for result in results for bound in result.aminmax()])
         low, high = map(float, bounds.cpu().aminmax())
         if not -torch.inf < low <= high < torch.inf:
@@ -55,7 +55,8 @@ class Head:
             )
         return results
 
-    def _of_batch(self, raw: Tensor) -> Tensor:
+    def unchecked(self, raw: Tensor) -> Tensor:
+        """The probabilities of `[inputs, classes, *space]`, for outputs that are known to be sound."""
         # Near-certain views tie in float32, so the few numbers of a classifier get float64.
         precise = raw.dtype == torch.float64 or (raw.ndim == 2 and not raw.is_mps)
         numbers = raw.to(torch.float64 if precise else torch.float32)

@@ -24,7 +24,13 @@ from selecttta.kernels import fast_linear_layers
 from selecttta.views import View
 from selecttta_vision.containers import Packaging, main_output
 from selecttta_vision.images import PICTURE_TYPES, Picture
-from selecttta_vision.layers import FeatureTap, input_channels, is_convolutional, is_transformer
+from selecttta_vision.layers import (
+    FeatureTap,
+    first_with_weights,
+    input_channels,
+    is_convolutional,
+    is_transformer,
+)
 from selecttta_vision.registration import Registered, check_covers, checked_pairs, checked_view
 from selecttta_vision.tiling import Tiling
 from selecttta_vision.view_sets import may_coincide
@@ -35,7 +41,7 @@ MAX_PASS_PIXELS = 2**26
 _CPU_BATCH_PIXELS = 2**17
 _ACCELERATOR_BATCH_PIXELS = 2**21
 _GPU_BYTES_PER_PIXEL = 2**13  # several times what a ResNet-50 or a full-width U-Net needs in float32
-_ACCELERATOR_WINDOWS = 4
+_ACCELERATOR_WINDOWS = 16
 _AWKWARD_TYPES = (torch.bool, torch.uint16, torch.uint32)  # torch cannot flip or interpolate these
 
 
@@ -50,7 +56,6 @@ class ImageAdapter(Adapter):
 
     dense: bool
     register = True
-    cpu_window: int
     views_may_coincide = False
 
     def __init__(
@@ -76,6 +81,7 @@ class ImageAdapter(Adapter):
         self.mirror_pairs = checked_pairs(mirror_pairs, self.labels)
         self.channels = channels or (input_channels(model) if isinstance(model, nn.Module) else None)
         self.tap = FeatureTap.find(model, features, dense=self.dense)
+        self._weighted = first_with_weights(model)
         # An object of its own, so that the adapter's copies share what one of them learns.
         self._takes = SimpleNamespace(
             channels_last=is_convolutional(model), fast_linear=is_transformer(model), pixels=math.inf
@@ -84,20 +90,12 @@ class ImageAdapter(Adapter):
     @property
     def weight(self) -> Tensor | None:
         """One of the model's, which tells its device and precision."""
-        return next(self.model.parameters(), None) if isinstance(self.model, nn.Module) else None
-
-    @property
-    def is_accelerated(self) -> bool:
-        return (weight := self.weight) is not None and not weight.is_cpu
-
-    @property
-    def window(self) -> int:  # type: ignore[override]
-        return self.cpu_window * (_ACCELERATOR_WINDOWS if self.is_accelerated else 1)
+        return None if self._weighted is None else next(self._weighted.parameters(), None)
 
     @property
     def merge_identical(self) -> bool:  # type: ignore[override]
         """Fetching a copy from an accelerator to hash it costs more than running it."""
-        return self.views_may_coincide and not self.is_accelerated
+        return self.views_may_coincide and ((weight := self.weight) is None or weight.is_cpu)
 
     def calling(self, call: Callable[[Tensor], Any]) -> Self:
         """A copy that reaches the model through `call`."""
@@ -180,7 +178,8 @@ class ImageAdapter(Adapter):
         """As many items at a time as fill a batch, so that large ones never pile up with their views."""
         remaining = iter(items)
         for first in remaining:
-            count = self._batch_count(first) * (1 if self.dense else 8)
+            most = self.window * (1 if first.is_cpu else _ACCELERATOR_WINDOWS)
+            count = min(most, self._batch_count(first) * (1 if self.dense else 8))
             yield [first, *itertools.islice(remaining, count - 1)]
 
     def wrapper(self, engine: Engine) -> Any:
@@ -251,7 +250,7 @@ class ClassifierAdapter(ImageAdapter):
 
     task = "image-classification"
     dense = False
-    cpu_window = 64
+    window = 64
 
     def margin(self, head: Head, probabilities: Tensor) -> Tensor:
         """The leader's lead as a share of the first two. Among many classes, 0.3 against 0.03 is safe."""
@@ -279,7 +278,7 @@ class SegmenterAdapter(ImageAdapter):
 
     task = "segmentation"
     dense = True
-    cpu_window = 16
+    window = 16
 
     def __init__(
         self,

@@ -18,6 +18,12 @@ def input_channels(model: nn.Module) -> int | None:
     return next((layer.in_channels for layer in model.modules() if isinstance(layer, _CONVOLUTIONS)), None)
 
 
+def first_with_weights(model: Any) -> nn.Module | None:
+    """The first layer that has parameters of its own."""
+    layers = model.modules() if isinstance(model, nn.Module) else ()
+    return next((layer for layer in layers if list(layer.parameters(recurse=False))), None)
+
+
 def is_convolutional(model: Any) -> bool:
     """Whether the model has several 2-D convolutions that look past one pixel."""
     layers = model.modules() if isinstance(model, nn.Module) else ()

@@ -43,7 +43,7 @@ class Band:
 
     @property
     def probabilities(self) -> Tensor:
-        return self.head.probabilities(self.output)
+        return self.head.unchecked(self.output[None])[0]
 
     @property
     def mask(self) -> Tensor | None:
@@ -155,7 +155,7 @@ def _run_tiles(
     kept = (tuple(span.inner for span in tile) for tile in itertools.chain(*tiles))
     for group in adapter.in_groups(items):
         focused = adapter.keeping(group, itertools.islice(kept, len(group)))
-        yield from replace(engine, adapter=focused).run(group)
+        yield from replace(engine, adapter=focused).run_together(group)
 
 
 def _bands(

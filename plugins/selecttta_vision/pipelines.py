@@ -106,7 +106,7 @@ class SegmenterPipelineAdapter(SegmenterAdapter):
     """Views and tiles are cut from the photo itself, and each goes through the pipeline's processor."""
 
     task = "image-segmentation"
-    cpu_window = 1
+    window = 1
 
     def __init__(self, pipeline: Any, **options: Any) -> None:
         if not type(pipeline.model).__name__.endswith("ForSemanticSegmentation"):

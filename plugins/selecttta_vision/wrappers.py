@@ -114,7 +114,7 @@ class Segmenter(_ImageWrapper):
 def classify_images(engine: Engine, images: Iterable[Any]) -> Iterator[Outcome]:
     adapter = cast(ImageAdapter, engine.adapter)
     for group in adapter.in_groups(map(adapter.read, images)):
-        yield from engine.run(group)
+        yield from engine.run_together(group)
 
 
 def _images(given: Any) -> list[Any]:
