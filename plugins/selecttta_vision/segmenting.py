@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from selecttta_vision.folders import image_files
 from selecttta_vision.masks import Band, segment_images
 from selecttta_vision.painting import paint
 from selecttta_vision.plugin import MASKS
+from selecttta_vision.resuming import resumed
 
 PathLike = str | os.PathLike[str]
 _OWN_OUTPUT = re.compile(r"(.+)\.(mask(-\d+)?|overlay|uncertainty)\.png", re.IGNORECASE)
@@ -35,23 +38,27 @@ def segment(
     """Write NAME.mask.png, NAME.overlay.png and NAME.uncertainty.png in `out` for each image.
 
     `images` are files and folders. Returns a record per image (lazily with `stream=True`), with an
-    "error" where that image failed. Other keywords are those of `wrap`.
+    "error" where that image failed. A run that was interrupted goes on where it stopped.
+    Other keywords are those of `wrap`.
     """
     folder = Path(out)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"cannot write into {out}: it is not a folder")
-    stems = _output_stems([images] if isinstance(images, str | os.PathLike) else images, folder)
+    sources = [Path(each) for each in ([images] if isinstance(images, str | os.PathLike) else images)]
+    stems = _output_stems(sources, folder)
     engine, _ = load_engine(model, MASKS, **options)
     folder.mkdir(parents=True, exist_ok=True)
-    jobs = tqdm(stems.items(), unit="image", disable=not progress, mininterval=0.5)
-    records = (_segment_file(engine, path, stem) for path, stem in jobs)
-    return records if stream else list(records)
+    run = partial(_segment_file, engine)
+    # A lone image has nothing to resume, and is spared the hashing of the model's weights.
+    made = resumed(run, stems, folder, sources, engine) if len(stems) > 1 else starmap(run, stems.items())
+    records = tqdm(made, total=len(stems), unit="image", disable=not progress, mininterval=0.5)
+    return iter(records) if stream else list(records)
 
 
-def _output_stems(sources: Sequence[PathLike], out: Path) -> dict[Path, Path]:
+def _output_stems(sources: Sequence[Path], out: Path) -> dict[Path, Path]:
     """Where each image's results go, less their endings. Subfolders are mirrored."""
     names: dict[Path, Path] = {}
-    for source in map(Path, sources):
+    for source in sources:
         if not source.is_dir():
             names[source] = Path(source.name)
             continue
