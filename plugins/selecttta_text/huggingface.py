@@ -138,8 +138,11 @@ class TransformerAdapter(TextAdapter):
         # Without a pad token, a decoder cannot find where each text of a batch ends.
         most = 1 if getattr(self.config, "pad_token_id", 0) is None else self.batch_size or len(items)
 
+        padding = 0
+
         def may_share(batch: list[int], index: int) -> bool:
-            padding = sum(lengths[batch[0]] - lengths[member] for member in (*batch, index))
+            nonlocal padding  # A running sum, as a GPU's batch holds a thousand texts.
+            padding = (padding if len(batch) > 1 else 0) + lengths[batch[0]] - lengths[index]
             return len(batch) < most and padding <= (_PADDING_PER_BATCH[place] if can_pad else 0)
 
         with frozen(self.model), fast_linear_layers(device):
