@@ -38,6 +38,7 @@ def load_model(model: Any, source: Source, device: str | None = None) -> Any:
     if model is None:
         raise ModelError(f"name a model with --model; {source.task} has no default")
     if not isinstance(model, str | os.PathLike):
+        _refuse_device(device)
         return model
     name = os.fspath(model)
     try:
@@ -47,6 +48,11 @@ def load_model(model: Any, source: Source, device: str | None = None) -> Any:
         raise
     except Exception as error:  # Hubs, weight files and users' factories each fail in their own way.
         raise ModelError(f"cannot load the model {name}: {first_line(error)}") from error
+
+
+def _refuse_device(device: str | None) -> None:
+    if device is not None:
+        raise OptionError(f"device is for a model given by name; move yours with .to({device!r})")
 
 
 def _call_factory(name: str) -> Any:
@@ -87,6 +93,8 @@ def load_engine(
 
     if source is not None:
         model, options = load_model(model, source, device), {"task": source.task, **options}
+    else:
+        _refuse_device(device)
     if hasattr(model, "engine"):
         for name in options.keys() - {"task", "preset", *SETTING_NAMES}:
             raise OptionError(f"the model is wrapped already; give {name} to wrap instead")

@@ -187,3 +187,11 @@ def test_fewer_inputs_are_held_together_when_their_views_run_out_of_memory():
     assert greedy(texts) == pytest.approx(modest(texts))
     with pytest.raises(selecttta.ModelError, match="one input does not fit"):
         greedy(["0.5", "huge 0.5"])
+
+
+@pytest.mark.parametrize("data", [["0.5"], "texts.csv"])
+def test_a_device_for_a_loaded_model_is_not_ignored(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "texts.csv").write_text("text,label\n0.5,1\n")
+    with pytest.raises(selecttta.OptionError, match="move yours"):
+        selecttta.evaluate(data, targets=[1], model=wrap(), device="cuda")
