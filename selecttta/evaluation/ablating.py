@@ -105,7 +105,7 @@ def ablate(
             Settings(**{name: value})  # type: ignore[arg-type]
     if not seeds or 0 in (n_views or ()):
         raise OptionError("ablate needs at least one seed, and counts of views from 1 up")
-    study = open_study(data, **{"preset": "paper", **options})
+    study = open_study(data, whole_images=True, **{"preset": "paper", **options})
     if aggregates is None:
         has_classes = study.engine.adapter.outputs != "values"
         aggregates = ("mean", "max", *["vote"] * has_classes, "smote")

@@ -21,6 +21,7 @@ from selecttta.evaluation.report import Report, Result
 from selecttta.hooks import Record, Source, is_missing
 from selecttta.outcome import Outcome
 from selecttta.roles import Floats
+from selecttta.settings import load_config
 from selecttta.wrapping import with_settings
 
 _MOST_CHANGES_SHOWN = 200
@@ -124,9 +125,18 @@ def open_study(
     threshold: float | None = None,
     threshold_label: str | None = None,
     progress: bool = False,
+    whole_images: bool = False,
     **options: Any,
 ) -> Study:
-    """Read the data, load the model, and check that their labels match."""
+    """Read the data, load the model, and check that their labels match.
+
+    `whole_images` says that the caller never runs the wrapper, which is what cuts an image into tiles.
+    """
+    saved = load_config(options["config"]) if options.get("config") else {}
+    if whole_images and (options.get("tile") or saved.get("tile")):
+        raise OptionError(
+            "ablate and tune run each image whole; leave tile out, or compare tiles with evaluate"
+        )
     if sample is not None and sample < 1:
         raise OptionError(f"sample must be at least 1, not {sample!r}")
     source: Source | None
@@ -141,6 +151,9 @@ def open_study(
         records = [records[at] for at in sorted(random.Random(0).sample(range(len(records)), sample))]
     engine, note_for = load_engine(model, source, **options)
     usable, notes = _usable(records, engine, note_for)
+    if engine.options.get("tile"):
+        rows = "every row" if whole_images else "each aggregator's row"
+        notes.append(f"the model is wrapped with tiles, but {rows} ran on whole images")
     first = next(with_settings(engine, n_views=0).run([engine.adapter.read(usable[0].input)]))
     scorer = source.scorer() if source and source.scorer else _scorer_for(first, threshold, threshold_label)
     if threshold is not None and not isinstance(scorer, scorers.Classes):

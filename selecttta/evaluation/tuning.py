@@ -85,7 +85,7 @@ def tune(
         raise OptionError(f"budget is in passes per input and must be at least 1, not {budget!r}")
     for path in filter(None, (out, json, csv, report)):
         check_writable(path, inputs=[data])
-    study = open_study(data, **options)
+    study = open_study(data, whole_images=True, **options)
     if len(study.inputs) < FOLDS:
         raise InputError(f"tune needs at least {FOLDS} labelled examples, and there are {len(study.inputs)}")
     task = registry.tasks()[study.engine.adapter.task]

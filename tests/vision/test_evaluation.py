@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 
 import selecttta
+from selecttta.settings import save_config
 
 
 def left_eye(images):
@@ -59,3 +60,14 @@ def test_the_three_commands_find_that_a_flip_helps(request, tmp_path, kind, meas
 
     selecttta.tune(folder, out=tmp_path / "tuned.json", **model)
     assert scores(config=tmp_path / "tuned.json")[1] == 1
+
+
+@pytest.mark.parametrize("command", ["ablate", "tune"])
+def test_tiles_are_never_ignored_in_silence(masks, tmp_path, command):
+    (folder, model), run = masks, getattr(selecttta, command)
+    save_config(tmp_path / "tiled.json", {"tile": 4})
+    for given in ({"tile": 4}, {"config": tmp_path / "tiled.json"}):
+        with pytest.raises(selecttta.OptionError, match="leave tile out"):
+            run(folder, **model, **given)
+    wrapped = selecttta.wrap(lopsided, task="segmentation", tile=4)
+    assert "ran on whole images" in str(run(folder, model=wrapped, sample=5))
