@@ -128,8 +128,8 @@ def logs(arguments, dtype):
 
     unet, rows = load_unet().to(arguments.device, dtype), 30_000
     job = {"track": "350:740@33000", "depth": {12000: 0, 12000 + rows: rows / 10}, "depth_unit": "ft"}
-    digitize = partial(selecttta.digitize, arguments.data / SCAN, curve="GR:API:0:100", **job)
-    ink = ink_of(digitize(model=unet).tracks[0].strip.grey)
+    digitized = selecttta.digitize(arguments.data / SCAN, curve="GR:API:0:100", model=unet, **job)
+    ink = ink_of(digitized.tracks[0].strip.grey)
     plain = nn.Sequential(unet, nn.Softmax(1))
 
     def in_bands(model, ink):
@@ -148,12 +148,6 @@ def logs(arguments, dtype):
         [ink],
         {name: lambda inks, run=run: run(*inks) for name, run in runners.items()},
     )
-    if dtype == torch.float32:
-        yield (
-            "digitize",
-            [ink],
-            {"on the GPU": lambda _: digitize(model=unet), "on the CPU": lambda _: digitize()},
-        )
 
 
 def median_times(runners, inputs, rounds):

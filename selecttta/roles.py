@@ -10,7 +10,7 @@ from selecttta.errors import ModelError
 
 Floats = NDArray[np.float64]
 EF_SEARCH = 100
-_VIEWS_PER_INDEX = 64  # setting an index up costs more than searching so many
+_VIEWS_PER_INDEX = 32  # setting an index up costs more than searching so many
 
 
 def cosine_distances(vectors: Tensor) -> Floats:

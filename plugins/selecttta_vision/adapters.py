@@ -305,24 +305,25 @@ class SegmenterAdapter(ImageAdapter):
     def worth_more_views(
         self, items: Sequence[Tensor], unsettled: Tensor, probabilities: Tensor
     ) -> list[bool]:
-        verdicts, start = [], 0
+        runs, start = [], 0
         for kept, alike in itertools.groupby(self._kept.get(id(item), ()) for item in items):
             tiles = slice(start, start := start + len(list(alike)))
-            verdicts.append(self._in_doubt(unsettled[tiles, *kept], probabilities[:, tiles, *kept]))
-        return torch.cat(verdicts).tolist()
-
-    def _in_doubt(self, unsettled: Tensor, probabilities: Tensor) -> Tensor:
-        """Boolean `[tiles]`."""
+            runs.append((unsettled[tiles, *kept], probabilities[:, tiles, *kept]))
         if callable(self.doubt):
-            return torch.tensor(list(map(bool, map(self.doubt, unsettled, probabilities.unbind(1)))))
+            return [
+                bool(self.doubt(*tile)) for run in runs for tile in zip(run[0], run[1].unbind(1), strict=True)
+            ]
         # Against the area outside the commonest class, as background would swamp thin things.
-        space, pixels = tuple(range(1 - unsettled.ndim, 0)), unsettled[0].numel()
-        areas = probabilities.sum(space)
+        space = tuple(range(1 - unsettled.ndim, 0))
+        doubtful, areas = (
+            torch.cat([part.sum(space) for part in parts], -1).cpu() for parts in zip(*runs, strict=True)
+        )
+        pixels = torch.tensor([part.shape[1:].numel() for part, _ in runs for _ in range(len(part))])
         if Head(self.outputs, len(areas)).is_exclusive:
             commonest = areas.amax(0)
         else:
             commonest = torch.maximum(areas, pixels - areas).amin(0)
-        return unsettled.sum(space) > self.doubt * (pixels - commonest).clamp_min(0)
+        return (doubtful > self.doubt * (pixels - commonest).clamp_min(0)).tolist()
 
     def fitted(self, output: Tensor, batch: Tensor) -> Sequence[Tensor]:
         if output.shape[1:] == batch.shape[2:]:

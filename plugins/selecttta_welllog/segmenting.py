@@ -70,7 +70,7 @@ def _in_doubt(classes: list[int], gate: float, unsettled: Tensor, probabilities:
 
     The pixels along a stroke's sides are always unsettled, and move no trace, so they are not counted.
     """
-    best = probabilities.amax(-1)[classes]
+    best = probabilities.amax(-1).cpu().numpy()[classes]
     return int(((best > _HINT) & (2 * best - 1 < gate)).sum()) > _DOUBTFUL_ROWS
 
 
