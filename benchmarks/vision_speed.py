@@ -91,9 +91,9 @@ def small(arguments):
     cnn = nn.Sequential(*layers, nn.Flatten(), nn.Linear(32, 10)).eval()
     cases = [
         ("U-Net", unet, images[:2], 2),
-        ("U-Net", unet, images[:8, :, :64, :64], 8),
+        ("U-Net", unet, images[:8, :, :64, :64], 20),
         ("U-Net", unet, images[:1, :, :64, :64], 30),
-        ("4-layer classifier", cnn, torch.rand(128, 3, 32, 32), 3),
+        ("4-layer classifier", cnn, torch.rand(128, 3, 32, 32), 20),
         ("4-layer classifier", cnn, torch.rand(1, 3, 32, 32), 100),
         ("one 1x1 convolution", nn.Conv2d(1, 2, 1), images[:2], 10),
     ]

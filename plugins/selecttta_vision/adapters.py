@@ -39,6 +39,7 @@ from selecttta_vision.views import resample
 MAX_PASS_PIXELS = 2**26
 # A CPU is fastest while a batch's activations fit its cache; an accelerator wants to be filled.
 _CPU_BATCH_PIXELS = 2**17
+_CPU_BATCH_IMAGES = 64
 _ACCELERATOR_BATCH_PIXELS = 2**21
 _GPU_BYTES_PER_PIXEL = 2**13  # several times what a ResNet-50 or a full-width U-Net needs in float32
 _ACCELERATOR_WINDOWS = 16
@@ -175,11 +176,11 @@ class ImageAdapter(Adapter):
         return [readings[index] for index in range(len(items))]
 
     def in_groups(self, items: Iterable[Tensor]) -> Iterator[list[Tensor]]:
-        """As many items at a time as fill a batch, so that large ones never pile up with their views."""
+        """A few batches of items at a time, so that large ones never pile up with their views."""
         remaining = iter(items)
         for first in remaining:
             most = self.window * (1 if first.is_cpu else _ACCELERATOR_WINDOWS)
-            count = min(most, self._batch_count(first) * (1 if self.dense else 8))
+            count = min(most, self._batch_count(first, batches=2 if self.dense else 8))
             yield [first, *itertools.islice(remaining, count - 1)]
 
     def wrapper(self, engine: Engine) -> Any:
@@ -195,10 +196,11 @@ class ImageAdapter(Adapter):
         """Check a batch's output, and split it into each image's `[classes, *space]`."""
         raise NotImplementedError
 
-    def _batch_count(self, item: Tensor) -> int:
+    def _batch_count(self, item: Tensor, batches: int = 1) -> int:
+        """How many items like this one fill so many batches."""
         pixels = math.prod(item.shape[1:])
-        wanted = self.batch_size * pixels if self.batch_size else _batch_pixels(item.device)
-        return max(1, int(min(wanted, self._takes.pixels) // pixels))
+        wanted = self.batch_size * pixels if self.batch_size else _batch_pixels(item.device, pixels)
+        return max(1, int(batches * min(wanted, self._takes.pixels) // pixels))
 
     def _run_alike(
         self, items: Sequence[Tensor], layout: torch.memory_format, packaged: bool
@@ -344,10 +346,12 @@ def at_size_of(batch: Tensor, output: Tensor) -> Sequence[Tensor]:
     return torch.unflatten(planes, 0, output.shape[:2]).unbind()
 
 
-def _batch_pixels(device: torch.device) -> int:
+def _batch_pixels(device: torch.device, per_image: int) -> int:
+    if device.type == "cpu":
+        return min(_CPU_BATCH_PIXELS, _CPU_BATCH_IMAGES * per_image)
     if device.type == "cuda":
         return int(torch.cuda.get_device_properties(device).total_memory // _GPU_BYTES_PER_PIXEL)
-    return _CPU_BATCH_PIXELS if device.type == "cpu" else _ACCELERATOR_BATCH_PIXELS
+    return _ACCELERATOR_BATCH_PIXELS
 
 
 def check_pass_size(size: Sequence[int]) -> None:

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from itertools import starmap
@@ -100,7 +101,7 @@ def _segment_file(engine: Engine, path: Path, stem: Path) -> dict[str, Any]:
     stem.parent.mkdir(parents=True, exist_ok=True)
     written = {kind: f"{stem}.{kind}.png" for kind in pictures}
     # None replaces an earlier result until all have been written.
-    with ExitStack() as files:
-        for kind, image in pictures.items():
-            image.save(files.enter_context(replacing(written[kind])), compress_level=1)
+    with ExitStack() as files, ThreadPoolExecutor() as threads:
+        paths = [files.enter_context(replacing(name)) for name in written.values()]
+        list(threads.map(lambda image, path: image.save(path, compress_level=1), pictures.values(), paths))
     return {"file": str(path), **written, "tiles": len(passes), "passes": round(sum(passes) / len(passes), 2)}
