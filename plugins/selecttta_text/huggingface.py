@@ -3,7 +3,8 @@
 import copy
 import hashlib
 import inspect
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -47,6 +48,7 @@ PADDING_SAFE = frozenset(
     ]
 )
 _PADDING_PER_BATCH = {"cpu": 32, "accelerator": 4096}  # about what one more forward call costs
+_CHARACTERS_PER_CALL = 2**18  # a tokenizer holds every token of a call, even those it cuts off
 _NO_LIMIT = 10**6  # a tokenizer without a limit reports a huge one
 
 
@@ -167,10 +169,7 @@ class TransformerAdapter(TextAdapter):
         if arguments.get("truncation") and not arguments.get("max_length"):
             arguments["max_length"] = self.usual_limit
         encodings: dict[int, Encoding] = {}
-        for size in (1, 2):
-            group = {index: texts for index, texts in enumerate(map(texts_of, items)) if len(texts) == size}
-            if not group:
-                continue
+        for group in _tokenizer_calls(items):
             # A fast tokenizer keeps its truncation settings between calls.
             with lock_for(self.tokenizer):
                 try:
@@ -240,6 +239,16 @@ class PipelineAdapter(TransformerAdapter):
 
     def wrapper(self, engine: Engine) -> PipelineWrapper:
         return PipelineWrapper(engine)
+
+
+def _tokenizer_calls(items: Sequence[Item]) -> Iterable[dict[int, tuple[str, ...]]]:
+    """The items by index, with pairs apart from single texts and about so many characters in a group."""
+    groups: dict[tuple[int, int], dict[int, tuple[str, ...]]] = defaultdict(dict)
+    characters = 0
+    for index, texts in enumerate(map(texts_of, items)):
+        characters += sum(map(len, texts))
+        groups[len(texts), characters // _CHARACTERS_PER_CALL][index] = texts
+    return groups.values()
 
 
 def _tokens_per_batch(device: torch.device) -> int:

@@ -258,3 +258,19 @@ def test_a_compiled_model(sentiment, tiny_model):
         for each in (model, torch.compile(model, backend="eager", dynamic=True))
     )
     assert torch.allclose(compiled(TEXTS), plain(TEXTS), atol=1e-4)
+
+
+def test_long_texts_are_tokenized_a_few_at_a_time(tiny_pipeline, monkeypatch):
+    plain, sizes = tiny_pipeline(), []
+    documents = [f"{text} " * (100_000 // len(text)) for text in TEXTS]
+    inputs = [*documents, PAIRS[0], *(f"so {text}" for text in documents)]
+    expected = plain(inputs, truncation=True)
+    wrapped, tokenize = selecttta.wrap(plain, n_views=0), type(plain.tokenizer).__call__
+
+    def counted(tokenizer, texts, *others, **keywords):
+        sizes.append(sum(map(len, texts)))
+        return tokenize(tokenizer, texts, *others, **keywords)
+
+    monkeypatch.setattr(type(plain.tokenizer), "__call__", counted)
+    assert_same(wrapped(inputs, truncation=True), expected)
+    assert max(sizes) < sum(map(len, documents))
