@@ -49,12 +49,12 @@ def timed(function, *args, **kwargs):
 
 
 class DoItYourself:
-    """Mean TTA as a user would write it: 16 nlpaug views and one batched pipeline call per input."""
+    """Mean TTA as a user would write it: nlpaug views and one batched pipeline call per input."""
 
-    def __init__(self, pipe):
+    def __init__(self, pipe, n_views=16):
         from nlpaug.augmenter import char, word
 
-        self.pipe = pipe
+        self.pipe, self.per_augmenter = pipe, n_views // 4
         # The four augmenters that work on word level or below without a download.
         self.augmenters = [
             word.RandomWordAug("swap", aug_p=0.1),
@@ -69,11 +69,15 @@ class DoItYourself:
         return np.array([self.one(text) for text in texts])
 
     def views(self, text):
-        return [text, *(view for each in self.augmenters for view in each.augment([text] * 4))]
+        copies = [text] * self.per_augmenter
+        return [text, *(view for each in self.augmenters for view in each.augment(copies))]
 
     def one(self, text):
+        return np.mean(self.scores(text), axis=0)
+
+    def scores(self, text):
         views = self.views(text)
         results = self.pipe(views, batch_size=len(views), top_k=None, truncation=True)
         labels = self.pipe.model.config.id2label.values()
         scores = [{entry["label"]: entry["score"] for entry in result} for result in results]
-        return np.mean([[score[label] for label in labels] for score in scores], axis=0)
+        return [[score[label] for label in labels] for score in scores]
