@@ -19,7 +19,7 @@ from PIL import Image
 def save(image, path, saved=[], save=Image.Image.save, **options):
     save(image, path, **options)
     saved.append(path)
-    if len(saved) == 8:  # one of the third image's pictures
+    if len(saved) >= 8:  # one of the third image's pictures
         os.truncate(path, 20)
         os.kill(os.getpid(), signal.SIGKILL)
 
