@@ -2,8 +2,8 @@
 
 import ctypes
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from PIL import Image
 
@@ -27,15 +27,13 @@ def complaints_held_back(name: object) -> Iterator[None]:
 @contextmanager
 def _error_handler(handler: object) -> Iterator[None]:
     """libtiff writes straight to standard error, and Pillow has no switch for that."""
-    try:
-        install = ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler
-    except (OSError, AttributeError):  # Some builds of Pillow do not export it.
-        install = None
-    else:
-        install.argtypes, install.restype = [ctypes.c_void_p], ctypes.c_void_p
-    previous = install and install(handler)
+    # Some builds of Pillow do not export the function.
+    install: Callable[[object], object] = lambda handler: None  # noqa: E731
+    with suppress(OSError, AttributeError):
+        library = ctypes.CDLL(Image.core.__file__)
+        install = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(("TIFFSetErrorHandler", library))
+    previous = install(handler)
     try:
         yield
     finally:
-        if install:
-            install(previous)
+        install(previous)
