@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from PIL import Image
+from PIL import _imaging
 
 SIGNATURES = (b"II", b"MM")
 _Handler = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)
@@ -30,7 +30,7 @@ def _error_handler(handler: object) -> Iterator[None]:
     # Some builds of Pillow do not export the function.
     install: Callable[[object], object] = lambda handler: None  # noqa: E731
     with suppress(OSError, AttributeError):
-        library = ctypes.CDLL(Image.core.__file__)
+        library = ctypes.CDLL(_imaging.__file__)
         install = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(("TIFFSetErrorHandler", library))
     previous = install(handler)
     try:
