@@ -20,6 +20,7 @@ WEIGHTS = Source(
 )
 """Only ever used to load a model."""
 _MODEL_HELP = "dice (default), tversky, a .safetensors file from train_unet, or module:factory"
+_DEVICE_HELP = "where the model runs, such as cpu or cuda:0"
 
 
 class _GroupByTrack(argparse.Action):
@@ -60,7 +61,7 @@ def _digitize_arguments(parser: argparse.ArgumentParser) -> None:
     add("--save-settings", metavar="FILE.json", help="save this run for `selecttta replay`")
     add("--model", help=_MODEL_HELP)
     add("--outputs", help="what a factory's model returns: logits (default) or probabilities")
-    add("--device", help="where the model runs, such as cpu or cuda:0")
+    add("--device", help=_DEVICE_HELP)
     add_tta_flags(parser)
     parser.set_defaults(progress=True)
 
@@ -74,6 +75,7 @@ def _preview_arguments(parser: argparse.ArgumentParser) -> None:
 def _replay_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("settings", help="a file from digitize --save-settings, or a folder of them")
     parser.add_argument("--model", help=f"in place of the saved one: {_MODEL_HELP}")
+    parser.add_argument("--device", help=_DEVICE_HELP)
     parser.set_defaults(progress=True)
 
 
@@ -81,8 +83,10 @@ def _training_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, help="the .safetensors file; run again to resume")
     parser.add_argument("--loss", choices=("dice", "tversky"), help="default: dice")
     parser.add_argument("--logs", type=int, help="how many logs to generate, split 80/20 (default: 15000)")
-    parser.add_argument("--epochs", type=int, help="default: 18")
+    parser.add_argument("--epochs", type=int, help="default: 9")
+    parser.add_argument("--batch", type=int, help="logs per step (default: 8)")
     parser.add_argument("--seed", type=int, help="default: 0")
+    parser.add_argument("--device", help=_DEVICE_HELP)
 
 
 def _report(result: object) -> None:

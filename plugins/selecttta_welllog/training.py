@@ -3,29 +3,29 @@
 import os
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
+from joblib import Parallel, cpu_count, delayed
 from torch import Tensor
 from tqdm import tqdm
 
-from selecttta.errors import OptionError, unknown
+from selecttta.errors import OptionError, first_line, unknown
 from selecttta.files import check_writable
-from selecttta_welllog.arrays import Pixels
-from selecttta_welllog.strip import STRIP_WIDTH, ink_of
-from selecttta_welllog.synthetic import generate_log
+from selecttta_welllog.strip import STRIP_WIDTH
+from selecttta_welllog.synthetic.log import ink_and_masks
 from selecttta_welllog.unet import CLASSES, UNet
 from selecttta_welllog.weights import load_tensors, save_tensors
 
 # What a missed pixel costs, against 1 minus that for a false one. Dice is the even case.
 MISS_WEIGHTS = {"dice": 0.5, "tversky": 0.7}
 _LOG_ROWS = 168
-_MOST_LOGS = 100_000
+_MOST_LOGS = 200_000
 _QUICK_LOOK = 320
 _OPTIMIZER = "optimizer/"
-_CROP = 128
-_BATCH = 16
+_CROP_ROWS, _CROP_COLUMNS = 160, 224
+_LOGS_PER_JOB = 250
 _PEAK_RATE = 5e-3
 
 
@@ -39,35 +39,35 @@ def overlap_loss(logits: Tensor, target: Tensor, miss_weight: float) -> Tensor:
     return 1 - overlap.mean() + 4 * torch.nn.functional.nll_loss(log_probabilities, target)
 
 
-def draw_logs(seeds: range) -> Pixels:
-    """Return [log, ink or mask, rows, columns]."""
-    logs = np.empty((len(seeds), 2, _LOG_ROWS, STRIP_WIDTH), np.uint8)
-    for slot, seed in zip(logs, tqdm(seeds, "Drawing logs", disable=None), strict=True):
-        log = generate_log(seed)
-        strip = log.strip()
-        slot[0], slot[1] = ink_of(strip.grey)[:_LOG_ROWS], log.mask(strip)[:_LOG_ROWS]
+def draw_logs(seeds: range, device: str) -> Tensor:
+    """Return [log, ink or mask, rows, columns], drawn on all cores."""
+    logs = torch.empty((len(seeds), 2, _LOG_ROWS, STRIP_WIDTH), dtype=torch.uint8, device=device)
+    jobs = [seeds[start : start + _LOGS_PER_JOB] for start in range(0, len(seeds), _LOGS_PER_JOB)]
+    drawn = Parallel(min(len(jobs), cpu_count()), return_as="generator")(
+        delayed(ink_and_masks)(job, _LOG_ROWS) for job in jobs
+    )
+    for slots, some in zip(tqdm(logs.split(_LOGS_PER_JOB), "Drawing logs", disable=None), drawn, strict=True):
+        slots.copy_(torch.from_numpy(some))
     return logs
 
 
-def _crop(rng: np.random.Generator, log: Pixels) -> Pixels:
-    """Cut a square, most often around a curve: most of a track is empty grid."""
-    top = rng.integers(_LOG_ROWS - _CROP + 1)
-    on_curve = np.flatnonzero(log[1, top + rng.integers(_CROP)])
-    centre = rng.integers(STRIP_WIDTH)
-    if len(on_curve) and rng.random() < 0.75:
-        centre = rng.choice(on_curve) + rng.integers(-40, 41)
-    left = min(max(int(centre) - _CROP // 2, 0), STRIP_WIDTH - _CROP)
-    down, across = rng.choice([-1, 1], 2)
-    return log[:, top : top + _CROP, left : left + _CROP][:, ::down, ::across]
+def batches(seed: int, logs: Tensor, size: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """A flipped crop of each log, most often around a curve: most of a track is empty grid."""
+    generator = torch.Generator(logs.device).manual_seed(seed)
+    random = partial(torch.rand, generator=generator, device=logs.device)
 
+    def span(first: Tensor, length: int) -> Tensor:
+        places = first.long()[:, None] + torch.arange(length, device=logs.device)
+        return places.where(random(len(first), 1) < 0.5, places.flip(1))
 
-def batches(rng: np.random.Generator, logs: Pixels) -> Iterator[tuple[Tensor, Tensor]]:
-    order = rng.permutation(len(logs))
-    for start in range(0, len(logs), _BATCH):
-        crops = torch.from_numpy(
-            np.stack([_crop(rng, logs[index]) for index in order[start : start + _BATCH]])
-        )
-        yield crops[:, :1] / 255, crops[:, 1].long()
+    for chosen in random(len(logs)).argsort().split(size):
+        count = len(chosen)
+        on_curve = (logs[chosen, 1, _LOG_ROWS // 2] > 0) & (random(count, 1) < 0.75)
+        centre = (on_curve + random(count, STRIP_WIDTH)).argmax(1) + 140 * (random(count) - 0.5)
+        columns = span((centre - _CROP_COLUMNS // 2).clamp(0, STRIP_WIDTH - _CROP_COLUMNS), _CROP_COLUMNS)
+        rows = span(random(count) * (_LOG_ROWS - _CROP_ROWS), _CROP_ROWS)
+        crops = logs[chosen[:, None, None], :, rows[:, :, None], columns[:, None]]
+        yield crops[:, None, :, :, 0] / 255, crops[..., 1].long()
 
 
 class Optimizer:
@@ -122,12 +122,12 @@ class Optimizer:
 
 
 @torch.no_grad()
-def validate(model: UNet, logs: Pixels) -> dict[str, float]:
+def validate(model: UNet, logs: Tensor, batch: int) -> dict[str, float]:
     """Return each curve class's Dice score."""
     model.eval()
-    counts = torch.zeros(len(CLASSES) ** 2)
-    for ink, target in batches(np.random.default_rng(0), logs):
-        with torch.autocast("cpu"):
+    counts = torch.zeros(len(CLASSES) ** 2, dtype=torch.long, device=logs.device)
+    for ink, target in batches(0, logs, batch):
+        with torch.autocast(logs.device.type, torch.bfloat16):
             predicted = model(ink).max(1).indices
         counts += torch.bincount((target * len(CLASSES) + predicted).ravel(), minlength=len(counts))
     confusion = counts.view(len(CLASSES), -1)
@@ -136,36 +136,50 @@ def validate(model: UNet, logs: Pixels) -> dict[str, float]:
 
 
 def train_unet(
-    out: str | os.PathLike[str], *, loss: str = "dice", logs: int = 15_000, epochs: int = 18, seed: int = 0
+    out: str | os.PathLike[str],
+    *,
+    loss: str = "dice",
+    logs: int = 15_000,
+    epochs: int = 9,
+    batch: int = 8,
+    seed: int = 0,
+    device: str = "cpu",
 ) -> dict[str, float]:
     """Train on 80% of `logs` generated logs, write the weights, and return Dice scores on the other 20%.
 
-    Each epoch leaves `OUT.checkpoint`. The same call resumes from it, and ends with the same weights.
+    Each epoch leaves `OUT.checkpoint`. The same call resumes from it, and on a CPU ends with the same
+    weights.
     """
     if loss not in MISS_WEIGHTS:
         raise unknown("loss", loss, MISS_WEIGHTS)
-    if not 5 <= logs <= _MOST_LOGS or epochs < 1 or seed < 0:
+    if not 5 <= logs <= _MOST_LOGS or min(epochs, batch) < 1 or seed < 0:
         raise OptionError(
-            f"training needs 5 to {_MOST_LOGS:,} logs, an epoch or more, and a seed of 0 or more"
+            f"training needs 5 to {_MOST_LOGS:,} logs, epochs and a batch of 1 or more, and a seed from 0"
         )
     out = check_writable(out)
     checkpoint = out.with_name(out.name + ".checkpoint")
-    recipe = {"loss": loss, "logs": str(logs), "epochs": str(epochs), "seed": str(seed)}
+    recipe = {"loss": loss, "logs": str(logs), "epochs": str(epochs), "batch": str(batch), "seed": str(seed)}
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        model = UNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        model = UNet()
+    try:
+        model = model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    except (RuntimeError, AssertionError) as error:
+        raise OptionError(f"cannot train on the device {device!r}: {first_line(error)}") from None
     optimizer = Optimizer(model)
     done = _resume(checkpoint, recipe, model, optimizer) if checkpoint.exists() else 0
 
-    training, validation = np.split(draw_logs(range(seed * logs, (seed + 1) * logs)), [logs * 4 // 5])
-    steps = -(-len(training) // _BATCH)
+    training, validation = draw_logs(range(seed * logs, (seed + 1) * logs), device).tensor_split(
+        [logs * 4 // 5]
+    )
+    steps = -(-len(training) // batch)
     with tqdm(
         desc="Training", total=epochs * steps, initial=done * steps, unit="step", disable=None
     ) as progress:
         for epoch in range(done, epochs):
             model.train()
-            for step, (ink, target) in enumerate(batches(np.random.default_rng([seed, epoch]), training)):
-                with torch.autocast("cpu"):
+            for step, (ink, target) in enumerate(batches(seed * epochs + epoch, training, batch)):
+                with torch.autocast(ink.device.type, torch.bfloat16):
                     logits = model(ink)
                 model.zero_grad()
                 overlap_loss(logits, target, MISS_WEIGHTS[loss]).backward()
@@ -175,9 +189,9 @@ def train_unet(
                 _OPTIMIZER + key: value for key, value in optimizer.tensors().items()
             }
             save_tensors(checkpoint, state, recipe | {"done": str(epoch + 1)})
-            scores = validate(model, validation[:_QUICK_LOOK])
+            scores = validate(model, validation[:_QUICK_LOOK], batch)
             progress.write(f"epoch {epoch + 1} of {epochs}: {describe(scores)}", file=sys.stderr)
-    scores = validate(model, validation)
+    scores = validate(model, validation, batch)
     save_tensors(out, model.state_dict(), recipe | {"validation": describe(scores)})
     checkpoint.unlink()
     return scores

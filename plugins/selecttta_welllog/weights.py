@@ -15,7 +15,7 @@ SHIPPED = {loss: Path(__file__).with_name(f"unet-{loss}.safetensors") for loss i
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
-    packed = {name: value.contiguous() for name, value in tensors.items()}
+    packed = {name: value.cpu().contiguous() for name, value in tensors.items()}
     with replacing(path) as temporary:
         temporary.write_bytes(save(packed, metadata | {"format": FORMAT}))
 

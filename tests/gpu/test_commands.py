@@ -29,6 +29,7 @@ LINES = [
     "explain photos/0/0.png --model factories:classifier",
     "segment photos --model factories:segmenter --tile 16 --out masks",
     f"{DIGITIZE} --bench bench.html",
+    "train_unet --out unet.safetensors --logs 10 --epochs 2",
 ]
 
 
@@ -70,6 +71,12 @@ def devices_used(line):
 @pytest.mark.parametrize("line", LINES)
 def test_a_command_runs_on_the_gpu(line):
     assert devices_used(f"{line} --device cuda") == {"cuda"}
+
+
+def test_a_run_saved_on_one_device_replays_on_another():
+    assert devices_used(f"{DIGITIZE} --save-settings a.json --device cuda") == {"cuda"}
+    assert devices_used("replay a.json") == {"cpu"}
+    assert devices_used("replay a.json --device cuda") == {"cuda"}
 
 
 def test_a_hugging_face_model_takes_the_gpu_unless_told_otherwise():

@@ -41,7 +41,7 @@ def test_tversky_minds_a_miss_more_than_dice_does():
 @pytest.mark.parametrize("loss", SHIPPED)
 def test_shipped_weights_are_small_and_from_the_full_recipe(loss):
     recipe = load_tensors(SHIPPED[loss])[1]
-    assert (recipe["loss"], recipe["logs"], recipe["epochs"]) == (loss, "15000", "18")
+    assert (recipe["loss"], recipe["logs"], recipe["epochs"]) == (loss, "150000", "14")
     assert "done" not in recipe
     assert SHIPPED[loss].stat().st_size < 5e6
     assert load_unet(loss)(torch.zeros(1, 1, 33, 47)).shape == (1, 3, 33, 47)

@@ -6,6 +6,7 @@ import numpy as np
 from selecttta_welllog.arrays import Floats, Pixels
 from selecttta_welllog.synthetic.noise import field, log_uniform, wave
 from selecttta_welllog.synthetic.pen import draw_lines
+from selecttta_welllog.synthetic.wear import BAD_COPY
 
 
 def random_divisions(rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -48,6 +49,9 @@ def draw_grid(
     jumps = np.flatnonzero(np.abs(np.diff(left)) > 1.5)
     rows = np.unique(np.r_[0:height:12, height - 1, jumps, jumps + 1])
     lines = list(zip(places, is_heavy, strict=True))
+    if wear > BAD_COPY and rng.random() < 0.3:
+        # A border is the first to go, and leaves the depth lines sticking out like spikes.
+        del lines[rng.choice([0, -1, int(rng.integers(len(lines)))])]
     if rng.random() < 0.1 * wear:
         lines.append((rng.uniform(0, 1), False))
     for place, bold in lines:

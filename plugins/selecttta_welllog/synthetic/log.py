@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 
 from selecttta_welllog.arrays import Floats, Pixels
-from selecttta_welllog.strip import LEFT_EDGE, TRACK_WIDTH, Strip, array_reader, cut_strip
+from selecttta_welllog.strip import LEFT_EDGE, TRACK_WIDTH, Strip, array_reader, cut_strip, ink_of
 from selecttta_welllog.synthetic.grid import draw_grid, random_divisions
 from selecttta_welllog.synthetic.noise import field, log_uniform, wave
 from selecttta_welllog.synthetic.pen import dash, draw_lines, visible_pieces
-from selecttta_welllog.synthetic.shapes import random_shape
-from selecttta_welllog.synthetic.wear import add_seam, annotate, scan
+from selecttta_welllog.synthetic.shapes import caliper_shape, random_shape
+from selecttta_welllog.synthetic.wear import BAD_COPY, add_seam, annotate, bleed, scan
 
 _MASK_WIDTH = 3
 
@@ -77,7 +77,7 @@ def generate_log(
     divisions = random_divisions(rng)
     if strokes is None:
         strokes = _random_strokes(rng, height, width, divisions[0])
-        seams += int(rng.random() < 0.12 * wear)
+        seams += int(rng.random() < 0.08 + 0.15 * wear)
 
     seam_rows = rng.integers(0, height, seams)
     left = _wander(rng, height, width, drift, seam_rows.tolist())
@@ -92,7 +92,16 @@ def generate_log(
     for row in seam_rows:
         add_seam(rng, ink, int(row), unit)
     finest_pen = min((stroke.pen_width for stroke in strokes), default=usual_pen)
+    # Dashes that have bled together could not be told from a solid line.
+    if wear > BAD_COPY and not any(stroke.dashed for stroke in strokes) and rng.random() < 0.5:
+        ink = bleed(rng, ink, finest_pen, unit)
     return GeneratedLog(scan(rng, ink, finest_pen, unit, wear), left, width, tuple(strokes))
+
+
+def ink_and_masks(seeds: range, rows: int) -> Pixels:
+    """Random logs as the U-Net learns from them: [log, ink or mask, rows, columns]."""
+    strips = ((log, log.strip()) for log in map(generate_log, seeds))
+    return np.array([(ink_of(strip.grey)[:rows], log.mask(strip)[:rows]) for log, strip in strips])
 
 
 def _wander(rng: np.random.Generator, height: int, width: int, drift: float, seam_rows: list[int]) -> Floats:
@@ -106,8 +115,8 @@ def _wander(rng: np.random.Generator, height: int, width: int, drift: float, sea
 
 
 def _random_strokes(rng: np.random.Generator, height: int, width: int, grid_lines: Floats) -> list[Stroke]:
-    solid_count = rng.choice(4, p=[0.1, 0.6, 0.26, 0.04])
-    dashed_count = rng.choice(3, p=[0.25, 0.62, 0.13])
+    solid_count = rng.choice(4, p=[0.08, 0.48, 0.37, 0.07])
+    dashed_count = rng.choice(3, p=[0.38, 0.51, 0.11])
     usual_pen = log_uniform(rng, 1.3, 7.5) * width / 400
     strokes: list[Stroke] = []
     for dashed in rng.permutation([False] * solid_count + [True] * dashed_count):
@@ -122,12 +131,9 @@ def _random_strokes(rng: np.random.Generator, height: int, width: int, grid_line
         elif kind > 0.93:
             line = grid_lines[np.abs(grid_lines - np.median(shape)).argmin()]
             shape = line + rng.choice([-1, 1]) * np.maximum(shape - np.median(shape), 0)
-        pen_width = float(np.clip(usual_pen * log_uniform(rng, 0.65, 1.4), 1, 13))
-        if 0.87 < kind <= 0.93 and not dashed and 9 <= len(grid_lines) <= 13:
-            # A caliper in a hole that is in gauge: only its weight and its place tell it from the grid.
-            shape = rng.choice(grid_lines[:-1]) + rng.uniform(0.25, 0.75) * grid_lines[1]
-            shape = shape + rng.uniform(0.0003, 0.002) * wave(rng, height, width / 20)
-            pen_width = min(13, 1.4 * usual_pen)
+        pen_width = float(np.clip(usual_pen * log_uniform(rng, 0.6, 1.4), 1, 13))
+        if 0.75 < kind <= 0.93 and not dashed:
+            shape = caliper_shape(rng, height, width, grid_lines)
         if rng.random() < 0.1:
             start = rng.integers(height)
             shape[start : start + rng.integers(height // 4, height + 1)] = np.nan

@@ -29,4 +29,22 @@ def random_shape(rng: np.random.Generator, rows: int, width: int) -> Floats:
         for _ in range(rng.poisson(rows / (70 * unit))):
             reach = (np.arange(rows) - rng.uniform(0, rows)) / (log_uniform(rng, 1, 7) * unit)
             shape += side * log_uniform(rng, 0.04, 0.6) * np.exp(-np.minimum(reach**2, 50))
+    if rng.random() < 0.2:
+        # A plotter joins samples with straight lines.
+        samples = np.arange(0, rows + 20, log_uniform(rng, 1.5, 6) * unit)
+        values = np.interp(samples, np.arange(rows), shape) + rng.normal(0, 0.3 * liveliness, len(samples))
+        shape = np.interp(np.arange(rows), samples, values)
+    return np.asarray(shape)
+
+
+def caliper_shape(rng: np.random.Generator, rows: int, width: int, grid_lines: Floats) -> Floats:
+    """A hole that is in gauge but for its washouts: little tells this curve from the grid."""
+    unit = width / 400
+    gauge = rng.uniform(0.03, 0.97)
+    if rng.random() < 0.3:
+        gauge = rng.choice(grid_lines[1:-1]) + rng.normal(0, 0.005)
+    shape = gauge + log_uniform(rng, 0.0003, 0.004) * wave(rng, rows, log_uniform(rng, 4, 60) * unit)
+    if rng.random() < 0.5:
+        washout = np.clip(wave(rng, rows, 60 * unit) - 0.3, 0, 1) * log_uniform(rng, 0.01, 0.3)
+        shape += rng.choice([-1, 1]) * washout * (1 + 0.3 * wave(rng, rows, 6 * unit))
     return np.asarray(shape)

@@ -9,6 +9,8 @@ from selecttta_welllog.arrays import Pixels
 from selecttta_welllog.synthetic.noise import field, log_uniform, wave
 from selecttta_welllog.synthetic.pen import draw_lines
 
+BAD_COPY = 0.6
+"""Above this wear, ink may bleed and whole lines may be lost."""
 _MARK_SHARES = (0.26, 0.28, 0.14, 0.08, 0.12, 0.12)
 _LETTERS = list(string.ascii_letters + string.digits * 4 + "  -./")
 
@@ -66,6 +68,18 @@ def add_seam(rng: np.random.Generator, ink: Pixels, row: int, unit: float) -> No
         np.maximum(band, np.clip(smear * 255, 0, 255).astype(np.uint8), out=band)
     else:
         band[: max(1, int(rng.uniform(1, 5) * unit))] = 255 if kind < 0.8 else 0
+
+
+def bleed(rng: np.random.Generator, ink: Pixels, finest_pen: float, unit: float) -> Pixels:
+    """A copy of a copy: lines thicken and turn ragged, corners fill in, and patches fail to print."""
+    spread = cv2.GaussianBlur(ink, (0, 0), min(rng.uniform(0.8, 2.2) * unit, 0.6 * finest_pen)).astype(
+        np.float32
+    )
+    spread /= max(float(np.percentile(spread, 98)), 1)
+    level = rng.uniform(0.2, 0.45) + 0.06 * field(rng, ink.shape, 50 * unit, 50 * unit)
+    ragged = 1 + rng.uniform(0.05, 0.25) * field(rng, ink.shape, 2.5 * unit, 2.5 * unit)
+    failed = (field(rng, ink.shape, 70 * unit, 70 * unit) - 1.6).clip(0) * rng.uniform(0, 2)
+    return np.asarray(255 * (spread * ragged > level + failed), np.uint8)
 
 
 def scan(rng: np.random.Generator, ink: Pixels, finest_pen: float, unit: float, wear: float) -> Pixels:
