@@ -1,5 +1,6 @@
-"""Array types, and the one helper on them that every stage needs."""
+"""Array types, and the helpers on them that several stages need."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,3 +17,15 @@ def runs(flags: Flags) -> list[tuple[int, int]]:
     """Return (start, stop) of each stretch of true values."""
     changes = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
     return list(zip(changes[::2], changes[1::2], strict=True))
+
+
+def both_ways(moves: Callable[[int], Floats], evidence: Floats) -> tuple[Floats, Floats]:
+    """[step, state]: the log weight of all ways to a state, and of all ways on from it (forward-backward).
+
+    `moves(step)` scores [state before, state] and `evidence` [step, state], both in nats.
+    """
+    to, onward = np.zeros((2, len(evidence) + 1, evidence.shape[1]))
+    for step, back in enumerate(reversed(range(len(evidence)))):
+        to[step + 1] = np.logaddexp.reduce(to[step, :, None] + moves(step)) + evidence[step]
+        onward[back] = np.logaddexp.reduce(moves(back) + (evidence[back] + onward[back + 1]), axis=1)
+    return to[1:], onward[1:]

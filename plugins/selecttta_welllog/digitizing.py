@@ -104,8 +104,11 @@ def digitize(
         check_on_scan(page, each, ties)
     traced, notes = [], []
     curves: dict[str, DigitizedCurve] = {}
+    middle = (tracks[0].edges[0].left + tracks[0].edges[0].right) / 2
     for each in tracks:
-        found, remarks = read_track(page, each, ties, segmenter, fixed_edges=fixed_edges, progress=progress)
+        found, remarks = read_track(
+            page, each, ties, segmenter, fixed_edges=fixed_edges, tie_column=middle, progress=progress
+        )
         rows = found.strip.strip_rows(ties.row_at(depths))
         curves |= {c.name: DigitizedCurve.sample(c, found.traces[c.name], rows, depths) for c in each.curves}
         traced.append(found)

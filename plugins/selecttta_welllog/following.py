@@ -25,6 +25,7 @@ _SNAP = 12
 _SEAM = 3.0
 _LOST_BELOW = 0.22
 _BRIDGED_BANDS = 3
+_CURVE_LINES = 3
 
 
 @dataclass(frozen=True)
@@ -57,11 +58,11 @@ def follow_track(read: ReadRows, top: int, bottom: int, edges: Edges) -> Course:
     def lines_of(dark: Floats) -> Floats:
         # A black fill or a stain says no more about the track than its depth lines do.
         dark = dark - np.maximum(grey_opening(dark, round(14 * pixel) | 1) - 50, 0)
-        # The root keeps a heavy, straight curve from outweighing a faint grid.
-        profile = np.interp(columns, np.arange(x1 - x0), gaussian_filter1d(np.sqrt(dark / 255), 1.1 * pixel))
-        return np.asarray(profile - 0.62 * gaussian_filter1d(profile, 6), np.float32)
+        smooth = gaussian_filter1d(np.sqrt(dark / 255), 1.1 * pixel)
+        return np.asarray(np.interp(columns, np.arange(x1 - x0), smooth))
 
-    profiles = np.array([lines_of(darkness(*band).mean(0, dtype=np.float32)) for band in pairwise(bounds)])
+    printed = np.array([lines_of(darkness(*band).mean(0, dtype=np.float32)) for band in pairwise(bounds)])
+    profiles = np.array([_evened(profile) for profile in printed])
     pattern = profiles[_clearest_band(profiles), _REACH:-_REACH]
     pattern = _mean_pattern(profiles, *_align(profiles, pattern))
     shift, zoom, match = _align(profiles, pattern)
@@ -91,8 +92,20 @@ def follow_track(read: ReadRows, top: int, bottom: int, edges: Edges) -> Course:
         np.interp(rows, np.array(knots)[order], (middle + (shift + zoom * border) * pixel)[bands][order])
         for border in borders
     )
-    no_grid = lost | _lacks_inner_lines(profiles, pattern, shift, zoom, borders)
+    no_grid = lost | _lacks_inner_lines(printed, pattern, shift, zoom, borders)
     return Course(left, right, np.repeat(lost, np.diff(bounds)), np.repeat(no_grid, np.diff(bounds)))
+
+
+def _evened(profile: Floats) -> Floats:
+    """No line counts for more than those of the grid, or a heavy, straight curve would be followed."""
+    lines = profile - grey_opening(profile, 41)
+    # Depth lines darken the track from border to border, and a spiky curve only a part of it.
+    floor = grey_opening(gaussian_filter1d(profile - lines, 2), round(0.8 * TRACK_WIDTH) | 1)
+    weight = np.sqrt(gaussian_filter1d(lines**2, 3))
+    weights = np.sort(np.r_[np.zeros(_CURVE_LINES + 1), weight[find_peaks(weight, distance=12)[0]]])
+    most = max(weights[-_CURVE_LINES - 1], 0.012)
+    profile = 0.6 * floor + lines * most / maximum_filter1d(weight, 13).clip(most)
+    return np.asarray(profile - 0.62 * gaussian_filter1d(profile, 6), np.float32)
 
 
 def _clearest_band(profiles: Floats) -> int:
@@ -181,8 +194,13 @@ def _lacks_inner_lines(
     if len(lines) < 3:
         return np.zeros(len(profiles), bool)
     laid = _laid_straight(profiles, shift, zoom)
-    ridges = np.median(maximum_filter1d(laid - gaussian_filter1d(laid, 3), 5)[:, lines], axis=1)
-    return np.asarray(median_filter(ridges, 3, mode="nearest") < 0.2 * np.percentile(ridges, 75))
+    peaks = maximum_filter1d(laid - gaussian_filter1d(laid, 3), 5)
+    # Letters make peaks too, but as many between the lines as on them.
+    heights = np.median(peaks[:, lines], axis=1)
+    between = lines[:-1][np.diff(lines) > 16] + np.diff(lines)[np.diff(lines) > 16] // 2
+    if len(between) >= 3:
+        heights -= np.median(peaks[:, between], axis=1).clip(0)
+    return np.asarray(median_filter(heights, 3, mode="nearest") < 0.2 * np.percentile(heights, 75))
 
 
 def _find_borders(pattern: Floats, shift: Floats, zoom: Floats) -> Floats:
@@ -197,11 +215,16 @@ def _find_borders(pattern: Floats, shift: Floats, zoom: Floats) -> Floats:
     rise = np.interp(lines + 16, _PATTERN, floor) - np.interp(lines - 16, _PATTERN, floor)
     outward = np.array([rise, -rise]) / max(float(np.ptp(floor)), 0.01)
     merit = 0.5 + 0.5 * found["prominences"] / found["prominences"].max() + np.clip(outward, -0.5, 1)
-    nearness = np.maximum(1 - ((lines - given[..., None]) / _SNAP) ** 2, 0)
-    fits = (merit * nearness).max(2)
-    totals = fits.sum(1)
-    band = 0 if totals[0] >= 0.6 * totals.max() else int(totals.argmax())
-    moves = lines[(merit * nearness)[band].argmax(1)] - given[band]
+    # Edges that miss both borders by the same amount, as beside a splice, get a second and wider try.
+    for slips in ([0], np.arange(-2, 2.1, 0.25) * _SNAP):
+        tried = np.r_[given, given[0] + np.array(slips)[:, None]]
+        nearness = np.maximum(1 - ((lines - tried[..., None]) / _SNAP) ** 2, 0)
+        fits = (merit * nearness).max(2)
+        totals = fits.sum(1)
+        band = 0 if totals[0] >= 0.6 * totals.max() else int(totals.argmax())
+        if fits[band].min() > 0.5:
+            break
+    moves = lines[(merit * nearness)[band].argmax(1)] - tried[band]
     # A border that is not printed moves with the one that is.
     printed = fits[band] > 0
-    return np.asarray(given[band] + np.where(printed, moves, moves[printed].sum()))
+    return np.asarray(tried[band] + np.where(printed, moves, moves[printed].sum()))

@@ -1,63 +1,85 @@
 """Tells straight stretches of a curve from the grid.
 
 The U-Net sees too little of a log to know whether an upright line runs all the way down. So a grid line
-that it claims is weakened, and any other upright line that it passes over is raised, to the same low level:
-enough to carry a curve from one sure stroke to the next, and never enough by itself.
+that it claims is weakened: enough to carry a curve from one sure stroke to the next, never enough by itself.
+A line that it passes over counts only for a picked curve.
 """
 
 import cv2
 import numpy as np
+from scipy.ndimage import binary_closing, label, uniform_filter1d
 from scipy.signal import find_peaks
 
-from selecttta_welllog.arrays import Flags, Pixels
+from selecttta_welllog.arrays import Flags, Floats, Pixels, runs
+from selecttta_welllog.pathfinding import Path, Point
 
 STRAIGHT_LINE = 0.3
 _BLOCK = 4000
 _STRAIGHT_RUN = np.ones((25, 1), np.uint8)
 _HALF_WIDTH = 3
 _BAND = 16
+_APPROACH = 8
+_ALONG = 8
 
 
-def weigh_straight_lines(own: Pixels, other: Pixels, ink: Pixels) -> Pixels:
-    """Return one style's probabilities, with upright lines brought to `STRAIGHT_LINE`."""
-    weighed = own.copy()
+def weaken_grid_lines(own: Pixels, ink: Pixels) -> Pixels:
+    """Return one style's probabilities, with those along grid lines brought down to `STRAIGHT_LINE`."""
+    weakened = own.copy()
     count = max(1, round(len(own) / _BLOCK))
-    for block, block_other, block_ink in zip(
-        *(np.array_split(x, count) for x in (weighed, other, ink)), strict=True
-    ):
+    for block, block_ink in zip(np.array_split(weakened, count), np.array_split(ink, count), strict=True):
         claimed = cv2.dilate((block > 50).view(np.uint8), np.ones((5, 1), np.uint8))
+        # A thicket of spikes is claimed all the way down too, but it is wide.
+        claimed = cv2.morphologyEx(claimed, cv2.MORPH_TOPHAT, np.ones((7, 11), np.uint8))
         straight = cv2.morphologyEx(claimed, cv2.MORPH_OPEN, _STRAIGHT_RUN)
         if straight.any():
             on_grid = cv2.dilate(straight, np.ones((1, 5), np.uint8)).view(bool) & _grid_columns(block_ink)
             block[on_grid] = block[on_grid] * STRAIGHT_LINE
-        loose = _loose_lines(block_ink) & (block_other < 128)
-        block[loose] = np.maximum(block[loose], int(255 * STRAIGHT_LINE))
-    return weighed
+    return weakened
 
 
-def _bands(ink: Pixels) -> Pixels:
-    return cv2.resize(ink, (ink.shape[1], max(1, len(ink) // _BAND)), interpolation=cv2.INTER_AREA)
+def along_lines(path: Path, own: Pixels, ink: Pixels) -> Path:
+    """Where a curve runs into an upright line and later comes out of the same one, it lay on that line."""
+    hidden, centre = np.zeros_like(path.present), path.centre.copy()
+    for start, stop in runs(~path.present):
+        ends = [slice(max(0, start - _APPROACH), start), slice(stop, stop + _APPROACH)]
+        seen = [path.centre[rows][path.present[rows]] for rows in ends]
+        if min(map(len, seen)) < _APPROACH / 2 or np.ptp(np.concatenate(seen)) > _ALONG:
+            continue
+        columns = np.linspace(path.centre[start - 1], path.centre[stop], stop - start)
+        near = np.rint(columns[:, None] + np.arange(-2, 3)).astype(int).clip(0, ink.shape[1] - 1)
+        line, claimed = (np.take_along_axis(pixels[start:stop], near, 1).max(1) for pixels in (ink, own))
+        pen = ink[start - 1, path.low[start - 1] : path.high[start - 1] + 1].max()
+        # A line that the U-Net takes for a curve is another curve, or this one would have followed it.
+        hidden[start:stop] = np.mean(line > 0.5 * pen) > 0.9 and np.mean(claimed > 200) < 0.3
+        centre[start:stop] = columns
+    return path.patched(hidden, _upright(hidden, centre))
 
 
-def _loose_lines(ink: Pixels) -> Flags:
-    """The middles of upright lines that last for a while, where the rest of the block has none."""
-    ridges = cv2.morphologyEx(_bands(ink), cv2.MORPH_TOPHAT, np.ones((1, 11), np.uint8))
-    usual = cv2.dilate(
-        np.percentile(ridges, 40, axis=0, keepdims=True).astype(np.uint8), np.ones((1, 3), np.uint8)
-    )
-    lasting = cv2.morphologyEx(
-        cv2.dilate(ridges, np.ones((1, 2), np.uint8)), cv2.MORPH_OPEN, np.ones((4, 1), np.uint8)
-    )
-    smooth = cv2.GaussianBlur(ridges.astype(np.float32), (5, 1), 0)
-    middles = (lasting > 1.6 * usual + 10) & (smooth >= cv2.dilate(smooth, np.ones((1, 5), np.uint8)))
-    # Many at once are the grid itself, shifted or printed darker.
-    middles &= middles.sum(1, keepdims=True) <= 3
-    lines = cv2.dilate(middles.view(np.uint8), np.ones((1, 3), np.uint8))
-    return np.asarray(cv2.resize(lines, ink.shape[::-1], interpolation=cv2.INTER_NEAREST), bool)
+def line_through(ink: Pixels, point: Point) -> Path | None:
+    """The upright line at a point, as far as it stays as heavy; None if that is throughout: the grid."""
+    row, column = point
+    if not (0 <= row < len(ink) and _ALONG <= column < ink.shape[1] - _ALONG):
+        return None
+    around = uniform_filter1d(ink[:, column - _ALONG : column + _ALONG + 1].astype(float), 3 * _BAND, axis=0)
+    weight = uniform_filter1d(around, 5, axis=1) - np.percentile(around, 20, axis=1, keepdims=True)
+    offset = int(weight[row, 3:-3].argmax()) + 3
+    heavy = weight[:, offset] > max(0.6 * weight[row, offset], 20)
+    # A seam or a crossing curve hides the line for a moment.
+    heavy |= binary_closing(heavy, np.ones(4 * _BAND))
+    if not heavy[row] or heavy.mean() > 0.8:
+        return None
+    parts = label(heavy)[0]
+    return _upright(parts == parts[row], np.full(len(ink), float(column - _ALONG + offset)))
+
+
+def _upright(present: Flags, centre: Floats) -> Path:
+    column = np.rint(centre).astype(int)
+    return Path(present, column - 1, column + 1, centre, np.full(len(centre), STRAIGHT_LINE), 0 * centre)
 
 
 def _grid_columns(ink: Pixels) -> Flags:
-    lines = find_peaks(np.percentile(_bands(ink), 25, axis=0), prominence=8, distance=3)[0]
+    bands = cv2.resize(ink, (ink.shape[1], max(1, len(ink) // _BAND)), interpolation=cv2.INTER_AREA)
+    lines = find_peaks(np.percentile(bands, 25, axis=0), prominence=8, distance=3)[0]
     if len(lines) >= 6:
         # A line that stands between two of an evenly spaced grid is a straight curve, such as a caliper.
         spacing = np.median(np.diff(lines))

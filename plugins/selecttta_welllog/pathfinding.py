@@ -1,12 +1,16 @@
 """The cheapest path down a map of curve probabilities, and the stroke that it lies on in each row."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from selecttta_welllog.arrays import Flags, Floats, Ints, Pixels
 from selecttta_welllog.strip import LEFT_EDGE, RIGHT_EDGE, STRIP_WIDTH
 
+FAINTEST = 0.15
+"""Below this probability a path is on bare paper."""
 # Costs are in nats. A row on a sure stroke costs about 0, and one on blank paper 3.9.
 _FLOOR = 0.02
 _ABSENT_ROW = 1.7
@@ -28,6 +32,11 @@ Point = tuple[int, int]
 """A row and a column of a strip."""
 
 
+def apart(low: Pixels, high: Pixels, other_low: Pixels, other_high: Pixels) -> Pixels:
+    """The distance between two spans of columns; 0 or less if they overlap."""
+    return np.asarray(np.maximum(low - other_high, other_low - high))
+
+
 @dataclass(frozen=True)
 class Path:
     """In each row: the stroke's first and last column, its centre, and its peak probabilities."""
@@ -39,10 +48,31 @@ class Path:
     own: Floats
     other: Floats
 
+    def __iter__(self) -> Iterator[Pixels]:
+        return iter((self.present, self.low, self.high, self.centre, self.own, self.other))
+
+    def __getitem__(self, at: Any) -> "Path":
+        return Path(*(part[at] for part in self))
+
+    def patched(self, rows: Flags, patch: "Path") -> "Path":
+        return Path(*(np.where(rows, new, old) for new, old in zip(patch, self, strict=True)))
+
+    def where(self, present: Flags) -> "Path":
+        return replace(self, present=present)
+
+    def gap_to(self, other: "Path") -> Ints:
+        return apart(self.low, self.high, other.low, other.high)
+
+    def touches(self, other: "Path", within: int = 2) -> Flags:
+        return self.present & other.present & (self.gap_to(other) <= within)
+
+    def joined(self) -> Flags:
+        """Whether the stroke runs on from each row to the next."""
+        return self[..., :-1].touches(self[..., 1:], _WIDEST_JOIN)
+
     def stretches(self) -> list[tuple[int, int]]:
-        """(start, stop) of each stretch in which the stroke runs on from row to row."""
-        apart = np.maximum(self.low[1:] - self.high[:-1], self.low[:-1] - self.high[1:])
-        joined = self.present[1:] & self.present[:-1] & (apart <= _WIDEST_JOIN)
+        """(start, stop) of each stretch in which the stroke runs on."""
+        joined = self.joined()
         starts, lasts = self.present & ~np.r_[False, joined], self.present & ~np.r_[joined, False]
         return list(zip(np.flatnonzero(starts).tolist(), (np.flatnonzero(lasts) + 1).tolist(), strict=True))
 
@@ -53,10 +83,6 @@ class Path:
         distances = np.where(self.present[rows], np.hypot(rows - point[0], columns - point[1]), np.inf)
         best = distances.argmin()
         return float(distances[best]), (int(rows[best]), int(columns[best]))
-
-    def touches(self, other: "Path") -> Flags:
-        apart = np.maximum(self.low - other.high, other.low - self.high)
-        return np.asarray(self.present & other.present & (apart <= 2))
 
 
 def find_path(own: Pixels, other: Pixels, taken: list[Path], through: Point | None = None) -> Path:

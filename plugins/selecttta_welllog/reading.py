@@ -10,14 +10,17 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from selecttta.errors import InputError
 from selecttta_welllog.arrays import Flags, Pixels, runs
 from selecttta_welllog.following import follow_track
+from selecttta_welllog.gridlines import weaken_grid_lines
+from selecttta_welllog.levelling import find_tilt
 from selecttta_welllog.pathfinding import Point
 from selecttta_welllog.plan import Curve, Track
+from selecttta_welllog.repeats import find_repeats
 from selecttta_welllog.results import TracedTrack
 from selecttta_welllog.scales import DepthTies
 from selecttta_welllog.scan import Scan
 from selecttta_welllog.sections import check_sections, find_breaks
 from selecttta_welllog.segmenting import Maps, segment
-from selecttta_welllog.strip import LEFT_EDGE, RIGHT_EDGE, Strip, cut_strip, ink_of, to_column
+from selecttta_welllog.strip import LEFT_EDGE, RIGHT_EDGE, TRACK_WIDTH, Strip, cut_strip, ink_of, to_column
 from selecttta_welllog.tracing import MOSTLY_SEVERAL, Doubt, Trace, Tracer
 
 MAX_LENGTH = 2000
@@ -45,8 +48,13 @@ def check_on_scan(scan: Scan, track: Track, ties: DepthTies) -> None:
             raise InputError(f"the pick of {curve.name} at row {row:.10g} is outside the depth ties")
 
 
-def find_strip(scan: Scan, track: Track, ties: DepthTies, fixed_edges: bool) -> tuple[Strip, Flags, Flags]:
-    """The track between the outermost ties; then, for each strip row, "no grid here" and "edges unknown"."""
+def find_strip(
+    scan: Scan, track: Track, ties: DepthTies, fixed_edges: bool, tie_column: float | None = None
+) -> tuple[Strip, Flags, Flags]:
+    """The track between the outermost ties; then, for each strip row, "no grid here" and "edges unknown".
+
+    Tilted depth lines are levelled about `tie_column`, where the ties were read.
+    """
     top, bottom = min(int(ties.rows[0]), scan.height - 1), min(int(np.ceil(ties.rows[-1])) + 1, scan.height)
     edges = track.edges[0]
     # Edges that were read outside the ties are followed from there.
@@ -62,16 +70,26 @@ def find_strip(scan: Scan, track: Track, ties: DepthTies, fixed_edges: bool) -> 
             np.interp(range(top, bottom), [row or 0 for row in at], side) for side in (lefts, rights)
         )
     strip = cut_strip(scan.read, top, left, right)
+    if not fixed_edges and (tilt := find_tilt(strip.grey)):
+        pivot = 0.5 if tie_column is None else (tie_column - edges.left) / (edges.right - edges.left)
+        strip = cut_strip(scan.read, top, left, right, tilt * TRACK_WIDTH / strip.rows_per_scan_row, pivot)
     scan_rows = np.rint(strip.scan_rows(np.arange(len(strip.grey), dtype=float))).astype(int)
     in_course = scan_rows.clip(top, bottom - 1) - start
     return strip, course.no_grid[in_course], course.lost[in_course] & follows
 
 
 def read_track(
-    scan: Scan, track: Track, ties: DepthTies, segmenter: Any, *, fixed_edges: bool, progress: bool = False
+    scan: Scan,
+    track: Track,
+    ties: DepthTies,
+    segmenter: Any,
+    *,
+    fixed_edges: bool,
+    tie_column: float,
+    progress: bool = False,
 ) -> tuple[TracedTrack, list[str]]:
     """The traced track, and notes for the user."""
-    strip, no_grid, lost = find_strip(scan, track, ties, fixed_edges)
+    strip, no_grid, lost = find_strip(scan, track, ties, fixed_edges, tie_column)
     ink = ink_of(strip.grey)
     darkness = uniform_filter1d(ink[:, LEFT_EDGE:RIGHT_EDGE].mean(1) / 255, 64)
     blank = maximum_filter1d(ink[:, LEFT_EDGE:RIGHT_EDGE].max(1), 16) < 40
@@ -81,12 +99,16 @@ def read_track(
     traces = trace_curves(strip, ink, maps, track.curves)
     traced = np.any([trace.doubt != Doubt.MISSING for trace in traces.values()], axis=0)
     breaks = find_breaks(no_grid, traced)
-    notes = check_sections(strip, ties, breaks, printed=(darkness > _PRINTED_ABOVE) & ~dark)
+    printed = (darkness > _PRINTED_ABOVE) & ~dark
+    repeats = find_repeats(weaken_grid_lines(np.maximum(maps.solid, maps.dashed), ink))
+    notes = check_sections(strip, ties, breaks, printed, repeats)
     jumps = np.abs(np.diff(strip.left)) / (strip.right - strip.left)[1:]
     notes += [
         f"the track jumps by {jumps[row]:.2f} of its width at row {strip.top + row}; check its edges there"
         for row in np.flatnonzero(jumps > _LARGE_JUMP)
     ]
+    if strip.tilt:
+        notes.append("the depth lines tilt; the rows of the ties count at the middle of the first track")
     for curve in track.curves:
         trace = traces[curve.name].without(breaks, Doubt.MISSING).without(lost, Doubt.TRACK_LOST)
         traces[curve.name] = trace.without(blank, Doubt.BLANK).without(dark, Doubt.DARK)
@@ -104,7 +126,8 @@ def trace_curves(
         points = {curve.name: _picked_points(strip, tracer, curve, insist) for curve in alike}
         for curve in alike:
             others = [point for name, picked in points.items() if name != curve.name for point in picked]
-            traces[curve.name] = tracer.trace(points[curve.name], others, curve.backup_offset)
+            wraps = (1 if curve.backup else -1) * (len({each.backup is None for each in alike}) > 1)
+            traces[curve.name] = tracer.trace(points[curve.name], others, curve.backup_offset, wraps)
     shared = {curve.name: np.zeros(len(ink), bool) for curve in curves}
     for one, other in permutations(curves, 2):
         shared[one.name] |= (one.dashed == other.dashed) & traces[one.name].coincides_with(traces[other.name])

@@ -21,9 +21,9 @@ def find_breaks(no_grid: Flags, traced: Flags) -> Flags:
     return breaks
 
 
-def check_sections(strip: Strip, ties: DepthTies, breaks: Flags, printed: Flags) -> list[str]:
-    """Refuse two neighbouring ties with a header or a long gap between two sections; note lesser signs."""
-    notes = []
+def check_sections(strip: Strip, ties: DepthTies, breaks: Flags, printed: Flags, repeats: Flags) -> list[str]:
+    """Refuse two neighbouring ties with a header, a long gap or a repeat between them; note lesser signs."""
+    notes, breaks = [], breaks | repeats
     tie_rows = np.rint(strip.strip_rows(np.array(ties.rows))).astype(int).clip(0, len(breaks))
     for start, stop in runs(breaks):
         above, below = (
@@ -34,7 +34,7 @@ def check_sections(strip: Strip, ties: DepthTies, breaks: Flags, printed: Flags)
         if min(sections) < _SHORTEST_SECTION or np.any((tie_rows > start) & (tie_rows < stop)):
             continue
         rows = "rows {:.0f} to {:.0f}".format(*strip.scan_rows(np.array([start, stop], float)))
-        if printed[start:stop].mean() > 0.3 or stop - start > _LONGEST_HOLE:
+        if printed[start:stop].mean() > 0.3 or stop - start > _LONGEST_HOLE or repeats[start:stop].any():
             raise InputError(
                 f"the depth ties span a header or the gap before a repeat section, at {rows}; digitize each "
                 "section by itself, or add a tie within those rows if depth does run on through them"

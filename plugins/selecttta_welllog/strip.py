@@ -29,6 +29,10 @@ class Strip:
     top: int
     left: Floats
     right: Floats
+    tilt: float = 0.0
+    """The scan rows by which a depth line, and so a row of `grey`, falls from the left edge to the right."""
+    pivot: float = 0.5
+    """Where scan rows are counted, in track widths from the left edge."""
 
     @property
     def rows_per_scan_row(self) -> float:
@@ -40,16 +44,20 @@ class Strip:
     def strip_rows(self, scan_rows: Floats) -> Floats:
         return (scan_rows - self.top + 0.5) * self.rows_per_scan_row - 0.5
 
+    def fall(self, places: Floats) -> Floats:
+        return (places - self.pivot) * self.tilt
+
     def locate(self, scan_row: float, scan_column: float) -> tuple[int, int]:
         """The row and column that show a point of the scan."""
         left, right = self._edges_at(scan_row)
-        column = to_column(np.array((scan_column - left) / (right - left)))
-        return round(float(self.strip_rows(np.array(scan_row)))), round(float(column))
+        place = np.array((scan_column - left) / (right - left))
+        return round(float(self.strip_rows(scan_row - self.fall(place)))), round(float(to_column(place)))
 
     def on_scan(self, row: float, column: float) -> tuple[float, float]:
         scan_row = float(np.clip(self.scan_rows(np.array(row)), self.top, self.top + len(self.left) - 1))
         left, right = self._edges_at(scan_row)
-        return scan_row, left + float(to_fraction(np.array(column))) * (right - left)
+        place = to_fraction(np.array(column))
+        return scan_row + float(self.fall(place)), left + float(place) * (right - left)
 
     def _edges_at(self, scan_row: float) -> tuple[float, float]:
         index = min(max(round(scan_row) - self.top, 0), len(self.left) - 1)
@@ -65,26 +73,35 @@ def to_column(fractions: Floats) -> Floats:
     return fractions * TRACK_WIDTH + LEFT_EDGE
 
 
-def cut_strip(read: ReadRows, top: int, left: Floats, right: Floats) -> Strip:
+def cut_strip(
+    read: ReadRows, top: int, left: Floats, right: Floats, tilt: float = 0.0, pivot: float = 0.5
+) -> Strip:
     """Resample a track band by band, so that a long scan is never unpacked whole."""
     zoom = TRACK_WIDTH / float(np.median(right - left))
     height = max(2, round(len(left) * min(zoom, _MOST_ENLARGEMENT)))
-    strip = Strip(np.empty((height, STRIP_WIDTH), np.uint8), top, left, right)
+    strip = Strip(np.empty((height, STRIP_WIDTH), np.uint8), top, left, right, tilt, pivot)
     fractions = to_fraction(np.arange(STRIP_WIDTH, dtype=np.float32))
     scan_rows = np.arange(top, top + len(left))
     for start in range(0, height, _BAND_ROWS):
         rows = strip.scan_rows(np.arange(start, min(start + _BAND_ROWS, height), dtype=float))
         lefts, rights = (np.interp(rows, scan_rows, edge).astype(np.float32) for edge in (left, right))
         columns = lefts[:, None] + (rights - lefts)[:, None] * fractions
-        y0, y1 = max(top, int(rows[0]) - 8), min(top + len(left), int(rows[-1]) + 9)
+        source_rows = rows[:, None] + strip.fall(fractions)
+        y0, y1 = (
+            max(0, min(int(source_rows.min()), int(rows[0])) - 8),
+            max(int(source_rows.max()), int(rows[0])) + 9,
+        )
         x0, x1 = int(columns.min()) - 8, int(columns.max()) + 9
         band = read(y0, y1, x0, x1)
         if zoom < 0.8:
             # Without this, thin lines fall between the samples.
             band = cv2.GaussianBlur(band, (0, 0), 0.35 / zoom)
-        source_rows = np.repeat((rows - y0).astype(np.float32)[:, None], STRIP_WIDTH, axis=1)
         strip.grey[start : start + len(rows)] = cv2.remap(
-            band, columns - np.float32(x0), source_rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+            band,
+            columns - np.float32(x0),
+            (source_rows - y0).astype(np.float32),
+            cv2.INTER_LINEAR,
+            borderMode=cv2.BORDER_REPLICATE,
         )
     return strip
 

@@ -1,8 +1,9 @@
 """From probability maps to one curve's place in each row, or the reason why it has none."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import (
@@ -15,15 +16,15 @@ from scipy.ndimage import (
 )
 
 from selecttta_welllog.arrays import Flags, Floats, Ints, Pixels, runs
-from selecttta_welllog.gridlines import STRAIGHT_LINE, weigh_straight_lines
+from selecttta_welllog.gridlines import STRAIGHT_LINE, along_lines, line_through, weaken_grid_lines
 from selecttta_welllog.identity import PICK_REACH, choose_among
-from selecttta_welllog.pathfinding import Path, Point, find_path
+from selecttta_welllog.pathfinding import FAINTEST, Path, Point, find_path
+from selecttta_welllog.strands import Strands
 from selecttta_welllog.strip import LEFT_EDGE, RIGHT_EDGE, TRACK_WIDTH, to_fraction
-from selecttta_welllog.wraps import count_laps
+from selecttta_welllog.wraps import count_laps, round_the_edge
 
 # Lengths are in strip pixels.
 MOSTLY_SEVERAL = 0.3
-_FAINTEST = 0.15
 _HINT_OF_OTHER = 0.1
 _LONGEST_BRIDGE = 8
 _SHORTEST_ISLAND = 24
@@ -31,6 +32,7 @@ _RIVAL_ROWS = 300
 _SNAP = 12
 _MOST_CURVES = 4
 _PEGGED_ROWS = 16
+_RULED_ROWS = 16
 
 
 class Doubt(IntEnum):
@@ -93,40 +95,68 @@ class Tracer:
     """Finds the curves of one line style, given its probabilities (0 to 255) and those of the other style."""
 
     def __init__(self, own: Pixels, other: Pixels, ink: Pixels) -> None:
-        self._own, self._other, self._ink = weigh_straight_lines(own, other, ink), other, ink
-        self._unweighed = own
-        self._paths, self._rivalry = _find_curves(self._own, other)
+        self._own, self._other, self._ink = own, other, ink
 
-    def trace(
-        self, picks: Sequence[Point] = (), others: Sequence[Point] = (), backup_offset: float | None = None
-    ) -> Trace:
-        """Trace the curve that passes the `picks`, and not the points picked for `others`.
+    @cached_property
+    def _unpicked(self) -> tuple[list[Path], Flags]:
+        return _find_curves(weaken_grid_lines(self._own, self._ink), self._other)
 
-        `backup_offset` places the backup scale (see `Curve.backup_offset`). Rows on any other lap are NULL.
-        """
-        paths = list(self._paths)
+    @cached_property
+    def _candidates(self) -> list[Path]:
+        """A picked curve is followed by its continuity and its looks, so it may run along the grid."""
+        return _find_curves(self._own, self._other)[0]
+
+    def strands(self, picks: Sequence[Point]) -> Strands:
+        """The strokes that a picked curve may be made of. Those that only a pick finds share one strand."""
+        paths = list(self._candidates)
+        known = paths[: _MOST_CURVES - 1]
         for pick in picks:
-            if min(path.nearest(pick)[0] for path in paths) > PICK_REACH:
-                led = _bridge(_on_strokes(find_path(self._own, self._other, paths, pick)))
+            if all(path.nearest(pick)[0] > PICK_REACH for path in paths):
+                led = _bridge(_on_strokes(find_path(self._own, self._other, known, pick)))
+                if led.nearest(pick)[0] > PICK_REACH and (line := line_through(self._ink, pick)):
+                    led = led.patched(line.present, line)
                 # The pick vouches for its own stroke, and not for what else the path comes across.
                 vouched = np.zeros_like(led.present)
                 for start, stop in led.stretches():
                     vouched[start:stop] = start <= pick[0] < stop
-                paths.append(replace(led, present=vouched | _without_loose_ends(_clean(led), []).present))
-        path, ambiguous, candidates = paths[0], self._rivalry, np.full((len(self._ink), 2), np.nan)
-        if picks and len(paths) > 1:
-            path, ambiguous = choose_among(paths, self._ink, picks, others)
-            path = _bridge(path)
-            ambiguous &= ~path.present
-        elif len(paths) > 1 and ambiguous.sum() < MOSTLY_SEVERAL * path.present.sum():
-            path, ambiguous = self._past_rivals()
-        elif len(paths) > 1:
-            both = ambiguous & paths[0].present & paths[1].present
-            candidates[both] = to_fraction(np.c_[paths[0].centre, paths[1].centre][both])
+                rest = paths[-1] if len(paths) > len(known) else _without_loose_ends(_clean(led), [])
+                paths = [*known, rest.patched(vouched, led)]
+        return Strands.of(paths, self._ink)
 
-        laps, lap_known = count_laps(path, backup_offset)
+    def trace(
+        self,
+        picks: Sequence[Point] = (),
+        others: Sequence[Point] = (),
+        backup_offset: float | None = None,
+        wraps: int = 0,
+    ) -> Trace:
+        """Trace the curve that passes the `picks`; see `choose_among` for those, `others` and `wraps`.
+
+        `backup_offset` places the backup scale (see `Curve.backup_offset`). Rows on any other lap are NULL.
+        """
+        candidates = np.full((len(self._ink), 2), np.nan)
+        rival = None
+        if picks:
+            path, ambiguous, rival = choose_among(self.strands([*picks, *others]), picks, others, wraps)
+            path, rival = along_lines(_bridge(path), self._own, self._ink), _bridge(rival)
+        else:
+            paths, ambiguous = self._unpicked
+            path = paths[0]
+            if len(paths) > 1 and ambiguous.sum() < MOSTLY_SEVERAL * path.present.sum():
+                path, ambiguous = self._past_rivals()
+            elif len(paths) > 1:
+                both = ambiguous & path.present & paths[1].present
+                candidates[both] = to_fraction(np.c_[path.centre, paths[1].centre][both])
+
+        laps, lap_known = count_laps(path, self._own, self._other, backup_offset)
+        if rival is not None:
+            # Two strokes side by side may be a whole lap apart.
+            rival_laps = count_laps(rival, self._own, self._other, backup_offset)[0]
+            ambiguous |= rival.present & (rival.centre != path.centre) & (rival_laps != laps)
         confidence = uniform_filter1d(np.where(path.present, path.own, 0), 5).clip(0, 1)
-        trace = Trace(to_fraction(_sharpen(path)), laps, confidence, np.zeros(len(laps), int), candidates)
+        centre, further = round_the_edge(path, _sharpen(path), self._own)
+        laps += further
+        trace = Trace(to_fraction(centre), laps, confidence, np.zeros(len(laps), int), candidates)
         declared = (laps == 0) | (laps == np.sign(backup_offset or 0))
         return (
             trace.without(~declared | ~lap_known, Doubt.WRAPPED if backup_offset is None else Doubt.OFF_SCALE)
@@ -144,33 +174,38 @@ class Tracer:
             if len(found := np.argwhere(strength > least) + np.array([rows.start, columns.start])):
                 row, column = found[np.hypot(*(found - point).T).argmin()]
                 return int(row), int(column)
-        return None
+        line = line_through(self._ink, point)
+        return None if line is None else (point[0], int(line.centre[0]))
 
     def for_other_style(self) -> "Tracer":
         """The other style's tracer. Fine dots can pass for a solid line, so if this style has just one curve,
-        its other strokes go to the other style wherever they bear a hint of it."""
-        own, other = self._other.copy(), self._unweighed.copy()
-        if len(self._paths) == 1:
-            path = self._paths[0]
-            rows, columns = np.divmod(np.flatnonzero((own > 2) & (other > 25)), own.shape[1])
+        its other strokes go to the other style wherever they bear a hint of it, there or nearby."""
+        own, other = self._other.copy(), self._own.copy()
+        if len(paths := self._unpicked[0]) == 1:
+            path = paths[0]
+            rows, columns = np.divmod(np.flatnonzero(other > 25), own.shape[1])
             spare = path.present[rows] & ((columns < path.low[rows] - 2) | (columns > path.high[rows] + 2))
             at = rows[spare], columns[spare]
-            moved = (other[at] * np.minimum(own[at] / (255 * _HINT_OF_OTHER), 1)).astype(np.uint8)
+            hints, strokes = (
+                uniform_filter1d(np.bincount(at[0], pixels[at], len(own)), 2 * _RIVAL_ROWS)
+                for pixels in (own, other)
+            )
+            hint = np.maximum(own[at] / 255, (hints / strokes.clip(1))[at[0]])
+            moved = (other[at] * np.minimum(hint / _HINT_OF_OTHER, 1)).astype(np.uint8)
             own[at] += np.minimum(moved, 255 - own[at])
             other[at] -= moved
         return Tracer(own, other, self._ink)
 
     def _past_rivals(self) -> tuple[Path, Flags]:
         """The curve that is alone for most of the log, followed through the stretches where it is not."""
-        first = self._paths[0]
-        alone = first.present & ~np.any([path.present for path in self._paths[1:]], axis=0)
+        paths, rivalry = self._unpicked
+        first = paths[0]
+        alone = first.present & ~np.any([path.present for path in paths[1:]], axis=0)
         rows = [(start + stop) // 2 for start, stop in runs(alone) if stop - start > _RIVAL_ROWS / 3]
-        chosen, ambiguous = choose_among(
-            self._paths, self._ink, [(row, int(first.centre[row])) for row in rows], []
+        chosen, ambiguous, _ = choose_among(
+            Strands.of(paths, self._ink), [(row, int(first.centre[row])) for row in rows], []
         )
-        parts = (np.where(self._rivalry, *pair) for pair in zip(astuple(chosen), astuple(first), strict=True))
-        path = _bridge(Path(*parts))
-        return path, ambiguous & self._rivalry & ~path.present
+        return _bridge(first.patched(rivalry, chosen)), ambiguous & rivalry
 
 
 def _find_curves(own: Pixels, other: Pixels) -> tuple[list[Path], Flags]:
@@ -189,11 +224,20 @@ def _find_curves(own: Pixels, other: Pixels) -> tuple[list[Path], Flags]:
         # A dashed curve passes for solid here and there; a second solid curve does so throughout.
         beside = lasting(sure, 0.6) & ~lasting(path.present & (path.other > path.own), 0.08)
         beside &= ~lasting(path.present & (path.other > _HINT_OF_OTHER), 0.5)
+        beside &= ~_partly_other_style(path.where(path.present & ~path.touches(paths[0])))
         if beside.sum() < window / 4:
             break
         paths.append(path)
         rivalry |= maximum_filter1d(beside, window) & minimum_filter1d(maximum_filter1d(sure, 33), 33)
     return [_without_loose_ends(path, paths) for path in paths], rivalry
+
+
+def _partly_other_style(path: Path) -> Flags:
+    """The unbroken stretches that are plainly of the other style for a good part of their length."""
+    rows = np.zeros_like(path.present)
+    for start, stop in path.stretches():
+        rows[start:stop] = np.mean(path.other[start:stop] > path.own[start:stop]) > 0.15
+    return rows
 
 
 def _rows_with_more(own: Pixels, paths: list[Path]) -> Flags:
@@ -213,7 +257,7 @@ def _on_strokes(path: Path) -> Path:
     # Where the other style crosses, its stroke hides this one.
     hidden = path.other > 2 * path.own
     hidden &= ~binary_opening(hidden, np.ones(_LONGEST_BRIDGE - 1)) & (path.high - path.low > 6)
-    return replace(path, present=path.present & (path.own + path.other >= _FAINTEST) & ~across & ~hidden)
+    return replace(path, present=path.present & (path.own + path.other >= FAINTEST) & ~across & ~hidden)
 
 
 def _clean(path: Path) -> Path:
@@ -254,12 +298,15 @@ def _bridge(path: Path) -> Path:
     """Join ends that are a few rows apart and nearly in line: the gap of a dash, a crossing, a white seam."""
     present, centre, low, high = path.present.copy(), path.centre.copy(), path.low.copy(), path.high.copy()
     for start, stop in runs(~present):
-        if start > 0 and stop < len(present) and stop - start <= _LONGEST_BRIDGE:
-            apart = max(low[stop] - high[start - 1], low[start - 1] - high[stop])
-            if apart <= 24 + 4 * (stop - start):
-                centre[start:stop] = np.linspace(centre[start - 1], centre[stop], stop - start + 2)[1:-1]
-                low[start:stop], high[start:stop] = centre[start:stop] - 1, centre[start:stop] + 2
-                present[start:stop] = True
+        if start == 0 or stop == len(present) or stop - start > _LONGEST_BRIDGE:
+            continue
+        # A ruled line may be the grid, so it joins only what is in line with it.
+        ends = path.centre[max(0, start - _RULED_ROWS) : start], path.centre[stop : stop + _RULED_ROWS]
+        reach = 3 if min(map(np.ptp, ends)) < 1 else 24 + 4 * (stop - start)
+        if path[start - 1].gap_to(path[stop]) <= reach:
+            centre[start:stop] = np.linspace(centre[start - 1], centre[stop], stop - start + 2)[1:-1]
+            low[start:stop], high[start:stop] = centre[start:stop] - 1, centre[start:stop] + 2
+            present[start:stop] = True
     return replace(path, present=present, centre=centre, low=low, high=high)
 
 

@@ -10,6 +10,7 @@ import pytest
 import selecttta
 from selecttta_welllog import curve_error
 from selecttta_welllog.synthetic import Stroke
+from selecttta_welllog.synthetic.noise import wave
 
 
 def assert_right(values, truth, coverage=0.95):
@@ -179,3 +180,99 @@ def test_a_tie_within_a_break_allows_it_and_a_short_blank_one_is_noted(logs):
 
 def test_uneven_ties_are_noted(logs, two_curves):
     assert "changes 2.00-fold" in str(logs.read(two_curves, depth={0: 0, 200: 100, 400: 300}))
+
+
+def rough(rows: int, seed: int, middle: float = 0.5, swing: float = 0.08) -> np.ndarray:
+    """A curve that never repeats itself."""
+    rng = np.random.default_rng(seed)
+    return middle + swing * (wave(rng, rows, 45) + 0.4 * wave(rng, rows, 9))
+
+
+@pytest.mark.parametrize("repeat_first", [False, True])
+def test_a_repeat_section_after_a_thin_gap_is_refused_and_a_mere_gap_is_not(logs, repeat_first):
+    main, gap = rough(2000, 1), np.full(70, np.nan)
+    repeat = main[900:1800] + 0.2 * (rough(900, 2) - 0.5)
+    sections = [repeat, gap, main] if repeat_first else [main, gap, repeat]
+    with pytest.raises(selecttta.InputError, match="repeat section, at rows") as refusal:
+        logs.read(logs.draw(Stroke(np.concatenate(sections)), wear=0.3))
+    assert int(re.search(r"rows (\d+)", str(refusal.value))[1]) == pytest.approx(len(sections[0]), abs=15)
+    for onward in (np.r_[main, gap, rough(900, 3)], np.r_[logs.wave(2000, 0.5), gap, logs.wave(900, 0.5)]):
+        assert_right(logs.read(logs.draw(Stroke(onward), wear=0.3))["A"], onward)
+
+
+def test_a_heavy_straight_curve_on_a_faint_grid_is_not_followed_as_the_track(logs):
+    caliper = np.interp(np.arange(3000), [0, 900, 2000, 3000], [0.3, 0.3, 0.45, 0.45]) + 0.02 * rough(3000, 1)
+    log = logs.draw(Stroke(caliper, pen_width=5), drift=0.2)
+    bare = logs.draw(Stroke(caliper * np.nan, pen_width=5), drift=0.2).image
+    faded = np.where(log.image < bare - 20.0, log.image, 245 - (245.0 - bare) / 14).astype(np.uint8)
+    strip = logs.read(replace(log, image=faded)).tracks[0].strip
+    assert np.abs(strip.left - log.left).max() < 4
+
+
+@pytest.mark.parametrize("degrees", [1.5, -3])
+def test_a_skewed_scan_is_read_along_its_depth_lines_in_every_track(logs, degrees):
+    shapes = {"A": rough(1200, 1, 0.3), "B": rough(1200, 2, 0.7)}
+    page = np.hstack([logs.draw(Stroke(shape)).image for shape in shapes.values()])
+    turn = cv2.getRotationMatrix2D((470, 600), degrees, 1) + np.array([[0, 0, 100], [0, 0, 100]])
+    page = cv2.warpAffine(page, turn, (1140, 1400), borderValue=245)
+
+    def at(column, row):
+        return turn @ (column, row, 1)
+
+    tracks = [
+        {"track": f"{at(left, 600)[0]}:{at(left + 420, 600)[0]}@700", "curve": f"{name}::0:1"}
+        for name, left in zip(shapes, (25, 495), strict=True)
+    ]
+    ties = {at(235, row)[1]: row for row in (50, 1150)}
+    result = selecttta.digitize(page, track=tracks, depth=ties, depth_unit="ft", step=1)
+    for name, shape in shapes.items():
+        assert_right(result[name], shape[50:1151])
+    assert "the depth lines tilt" in str(result)
+
+
+@pytest.mark.parametrize("rows", [8, 12, 25])
+def test_a_wrap_that_crosses_the_whole_track_within_a_few_rows_is_counted(logs, rows):
+    shape = logs.wave(1200, 0.4, 0.02) + np.interp(
+        range(1200), [401, 401 + rows, 803, 803 + rows], [0, 1, 1, 0]
+    )
+    values = logs.read(logs.draw(Stroke(shape, wraps=True)), backup="A:1:2")["A"]
+    steady = np.abs(np.gradient(shape)) < 0.01
+    assert_right(values[steady], shape[steady])
+
+
+def test_a_picked_curve_is_kept_along_a_grid_line_that_it_joins_and_leaves(logs):
+    away = np.clip((np.abs(np.arange(1500) - 750) - 300) / 250, 0, 1) ** 2
+    shape = 0.5 + away * (logs.wave(1500, 0.15, 0.04))
+    log = logs.draw(Stroke(shape, pen_width=2))
+    assert_right(logs.read(log, pick=logs.pick(log, "A", 0, 100))["A"], shape)
+
+
+def test_a_pick_on_a_grid_line_is_refused(logs):
+    with pytest.raises(selecttta.InputError, match="no curve passes near the pick"):
+        logs.read(logs.draw(Stroke(logs.wave(900, 0.2, 0.05))), pick="A@400=235")
+
+
+def test_a_spike_through_a_quiet_curve_in_the_same_pen_stays_with_its_own(logs):
+    lively = rough(2000, 1, 0.2, 0.03)
+    for tip in range(300, 2000, 400):
+        lively += 0.6 * np.maximum(1 - np.abs(np.arange(2000) - tip) / 20, 0)
+    log = logs.draw(Stroke(lively), Stroke(rough(2000, 2, 0.45, 0.008)))
+    picks = [logs.pick(log, name, index, 100) for index, name in enumerate("AB")]
+    result = logs.read(log, ["A::0:1", "B::0:1"], pick=picks)
+    for name, stroke in zip("AB", log.strokes, strict=True):
+        assert_right(result[name], stroke.shape)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_like_curves_that_weave_are_right_or_null(logs, seed):
+    log = logs.draw(Stroke(rough(3000, 2 * seed)), Stroke(rough(3000, 2 * seed + 1)), wear=0.3)
+    first, second = (stroke.shape for stroke in log.strokes)
+    row = int(np.abs(first - second).argmax())
+    values = logs.read(log, pick=logs.pick(log, "A", 0, row))["A"]
+    assert values[row] == pytest.approx(first[row], abs=0.01)
+    assert np.sum(np.abs(values - first) > 0.05) < 15
+
+
+def test_one_of_four_curves_of_a_style_is_picked(logs):
+    log = logs.draw(*(Stroke(rough(900, index, 0.15 + 0.23 * index, 0.03)) for index in range(4)))
+    assert_right(logs.read(log, pick=logs.pick(log, "A", 2, 450))["A"], log.strokes[2].shape)

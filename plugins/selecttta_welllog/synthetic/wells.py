@@ -1,0 +1,73 @@
+"""Long logs in which several solid curves weave through a series of formations."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from selecttta_welllog.arrays import Floats, Ints
+from selecttta_welllog.synthetic.log import GeneratedLog, Stroke, generate_log
+from selecttta_welllog.synthetic.noise import log_uniform, wave
+from selecttta_welllog.synthetic.shapes import random_shape
+
+_TRACK_WIDTHS = 16
+
+
+class _Rock(NamedTuple):
+    """What all the tools see: each row's formation and beds, and each formation's level and unrest."""
+
+    formation: Ints
+    detail: Floats
+    levels: Floats
+    unrest: Floats
+
+
+def weaving_log(seed: int) -> GeneratedLog:
+    """Two or three solid curves, in one pen half of the time. Some wrap, and some stop for a while."""
+    rng = np.random.default_rng([seed, _TRACK_WIDTHS])
+    width = int(log_uniform(rng, 330, 700))
+    rows = _TRACK_WIDTHS * width
+    formation = np.cumsum(rng.random(rows) < 1 / (log_uniform(rng, 0.8, 7) * width), dtype=int)
+    rock = _Rock(formation, _detail(rng, rows, width), *rng.standard_normal((2, formation[-1] + 1)))
+    home, pen, one_pen = rng.uniform(0.2, 0.6), log_uniform(rng, 0.004, 0.012) * width, rng.random() < 0.55
+    strokes = []
+    for dashed in [False] * rng.choice([2, 3], p=[0.9, 0.1]) + [True] * (rng.random() < 0.12):
+        wraps = rng.random() < 0.25
+        shape = _curve(rng, rock, width, home + rng.normal(0, 0.07), 1.5 if wraps else 0.9)
+        if rng.random() < 0.08:
+            start = rng.integers(rows)
+            shape[start : start + int(log_uniform(rng, 0.1, 8) * width)] = np.nan
+        strokes.append(Stroke(shape, dashed, pen * (1 if one_pen else log_uniform(rng, 0.7, 1.4)), wraps))
+    wear = 0.8 * rng.random() * (rng.random() < 0.8)
+    return generate_log(
+        int(rng.integers(2**32)), strokes=strokes, width=width, wear=wear, seams=rng.poisson(3)
+    )
+
+
+def _detail(rng: np.random.Generator, rows: int, width: int) -> Floats:
+    """A curve's wiggles, of unit deviation."""
+    shape = random_shape(rng, rows, width)
+    shape = shape - gaussian_filter1d(shape, log_uniform(rng, 0.1, 0.5) * width)
+    return np.asarray(shape / shape.std())
+
+
+def _curve(rng: np.random.Generator, rock: _Rock, width: int, home: float, furthest: float) -> Floats:
+    """From one formation to the next, a real curve can change its place and liveliness entirely."""
+    rows, count = len(rock.formation), len(rock.levels)
+
+    def by_formation(values: Floats) -> Floats:
+        return np.asarray(gaussian_filter1d(values[rock.formation], log_uniform(rng, 0.002, 0.1) * width))
+
+    def like(common: Floats, own: Floats) -> Floats:
+        shared = rng.uniform(-1, 1) * (rng.random() < 0.7)
+        return np.asarray(shared * common + np.sqrt(1 - shared**2) * own)
+
+    detail = like(rock.detail, _detail(rng, rows, width))
+    smooth = gaussian_filter1d(detail, log_uniform(rng, 0.003, 0.02) * width)
+    detail += by_formation(1.0 * (rng.random(count) < rng.random())) * (smooth - detail)
+    levels = log_uniform(rng, 0.04, 0.3) * furthest * like(rock.levels, rng.standard_normal(count))
+    level = by_formation((home + levels * rng.random(count) ** 0.5).clip(0.08, furthest))
+    mood = by_formation(rng.uniform(0.2, 1.3) * like(rock.unrest, rng.standard_normal(count)))
+    mood += rng.uniform(0, 0.7) * wave(rng, rows, log_uniform(rng, 0.15, 1) * width)
+    trend = log_uniform(rng, 0.01, 0.09) * wave(rng, rows, log_uniform(rng, 0.7, 6) * width)
+    return level + trend + np.minimum(log_uniform(rng, 0.005, 0.07) * np.exp(mood), 0.15) * detail
