@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from selecttta import InputError
 from selecttta_welllog import curve_error
 from selecttta_welllog.synthetic import GeneratedLog, Stroke, generate_log
 from welllog_cases import Wells, digitize_rows, fresh_seed, interval, parser, print_table
@@ -43,7 +44,7 @@ def picks(log: GeneratedLog, count: int) -> list[str]:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--split", choices=("tuning", "test"), default="test")
-    options.add_argument("--logs", type=int, default=12)
+    options.add_argument("--logs", type=int, default=36)
     options.add_argument("--picks", type=int, default=1, help="per curve")
     flags = options.parse_args()
     wells, errors, rows = Wells(flags.data, flags.split), [], []
@@ -55,19 +56,28 @@ def main() -> None:
             "backup": "A:1:2",
             "pick": picks(log, flags.picks),
         }
-        result = digitize_rows(log.image, ROWS, track=edges, model=flags.model, **curves)
+        try:
+            result = digitize_rows(log.image, ROWS, track=edges, model=flags.model, **curves)
+        except InputError:
+            result = dict.fromkeys(NAMES, np.full(ROWS, np.nan))
         errors.append(
             [curve_error(result[name], s.shape) for name, s in zip(NAMES, log.strokes, strict=True)]
         )
         crossings = np.count_nonzero(np.diff(log.strokes[0].shape > log.strokes[1].shape))
         rows.append([str(seed), str(crossings), *cells(np.array(errors[-1]))])
-    rows.append(["mean", "", *cells(np.mean(errors, axis=0))])
+    rows.append(["median", "", *cells(np.nanmedian(errors, axis=0))])
+    rows.append(["mean", "", *cells(np.nanmean(errors, axis=0))])
     low, high = np.moveaxis(
-        [[interval(np.mean, column) for column in curve] for curve in np.moveaxis(errors, 0, 2)], 2, 0
+        [[interval(np.nanmean, column) for column in curve] for curve in np.moveaxis(errors, 0, 2)], 2, 0
     )
     rows.append(["95% interval", "", *map(" to ".join, zip(cells(low), cells(high), strict=True))])
     header = [f"{name} {measure}" for name in NAMES for measure in ("MAE", "coverage", "off by 0.05")]
     print_table(["Log", "Crossings", *header], rows)
+    met = [
+        all(mae <= 0.01 and covered >= 0.95 and gross < 0.005 for mae, covered, gross in log)
+        for log in errors
+    ]
+    print(f"{sum(met)} of {len(met)} logs have MAE to 0.01, 95% coverage and under 0.5% off, in both curves.")
 
 
 def cells(errors: np.ndarray) -> list[str]:

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import (
-    binary_closing,
     binary_opening,
     gaussian_filter1d,
     maximum_filter1d,
@@ -16,9 +15,17 @@ from scipy.ndimage import (
 )
 
 from selecttta_welllog.arrays import Flags, Floats, Ints, Pixels, runs
+from selecttta_welllog.cleaning import (
+    SHORTEST_ISLAND,
+    borrowed_rows,
+    bridge,
+    clean,
+    on_strokes,
+    without_loose_ends,
+)
 from selecttta_welllog.gridlines import STRAIGHT_LINE, along_lines, line_through, weaken_grid_lines
 from selecttta_welllog.identity import PICK_REACH, choose_among
-from selecttta_welllog.pathfinding import FAINTEST, Path, Point, find_path
+from selecttta_welllog.pathfinding import Path, Point, find_path
 from selecttta_welllog.strands import Strands
 from selecttta_welllog.strip import LEFT_EDGE, RIGHT_EDGE, TRACK_WIDTH, to_fraction
 from selecttta_welllog.wraps import count_laps, round_the_edge
@@ -26,13 +33,10 @@ from selecttta_welllog.wraps import count_laps, round_the_edge
 # Lengths are in strip pixels.
 MOSTLY_SEVERAL = 0.3
 _HINT_OF_OTHER = 0.1
-_LONGEST_BRIDGE = 8
-_SHORTEST_ISLAND = 24
 _RIVAL_ROWS = 300
 _SNAP = 12
 _MOST_CURVES = 4
 _PEGGED_ROWS = 16
-_RULED_ROWS = 16
 
 
 class Doubt(IntEnum):
@@ -78,7 +82,7 @@ class Trace:
         """Stretches in which both follow one stroke through its swings. One of them has lost its own."""
         same = np.abs(self.place - other.place) < 2 / TRACK_WIDTH
         for start, stop in runs(same):
-            same[start:stop] = stop - start >= _SHORTEST_ISLAND and np.ptp(self.place[start:stop]) > 0.04
+            same[start:stop] = stop - start >= SHORTEST_ISLAND and np.ptp(self.place[start:stop]) > 0.04
         return np.asarray(same)
 
     def without(self, rows: Flags, doubt: Doubt) -> "Trace":
@@ -112,14 +116,14 @@ class Tracer:
         known = paths[: _MOST_CURVES - 1]
         for pick in picks:
             if all(path.nearest(pick)[0] > PICK_REACH for path in paths):
-                led = _bridge(_on_strokes(find_path(self._own, self._other, known, pick)))
+                led = bridge(on_strokes(find_path(self._own, self._other, known, pick)))
                 if led.nearest(pick)[0] > PICK_REACH and (line := line_through(self._ink, pick)):
                     led = led.patched(line.present, line)
                 # The pick vouches for its own stroke, and not for what else the path comes across.
                 vouched = np.zeros_like(led.present)
                 for start, stop in led.stretches():
                     vouched[start:stop] = start <= pick[0] < stop
-                rest = paths[-1] if len(paths) > len(known) else _without_loose_ends(_clean(led), [])
+                rest = paths[-1] if len(paths) > len(known) else without_loose_ends(clean(led), [])
                 paths = [*known, rest.patched(vouched, led)]
         return Strands.of(paths, self._ink)
 
@@ -138,7 +142,7 @@ class Tracer:
         rival = None
         if picks:
             path, ambiguous, rival = choose_among(self.strands([*picks, *others]), picks, others, wraps)
-            path, rival = along_lines(_bridge(path), self._own, self._ink), _bridge(rival)
+            path, rival = along_lines(bridge(path), self._own, self._ink), bridge(rival)
         else:
             paths, ambiguous = self._unpicked
             path = paths[0]
@@ -147,6 +151,7 @@ class Tracer:
             elif len(paths) > 1:
                 both = ambiguous & path.present & paths[1].present
                 candidates[both] = to_fraction(np.c_[path.centre, paths[1].centre][both])
+            ambiguous = ambiguous | borrowed_rows(path, self._own, self._other)
 
         laps, lap_known = count_laps(path, self._own, self._other, backup_offset)
         if rival is not None:
@@ -205,12 +210,12 @@ class Tracer:
         chosen, ambiguous, _ = choose_among(
             Strands.of(paths, self._ink), [(row, int(first.centre[row])) for row in rows], []
         )
-        return _bridge(first.patched(rivalry, chosen)), ambiguous & rivalry
+        return bridge(first.patched(rivalry, chosen)), ambiguous & rivalry
 
 
 def _find_curves(own: Pixels, other: Pixels) -> tuple[list[Path], Flags]:
     """The clearest curve, then each further one of its style; and the rows in which there are several."""
-    paths = [_clean(find_path(own, other, []))]
+    paths = [clean(find_path(own, other, []))]
     rivalry = np.zeros(len(own), bool)
     window = min(_RIVAL_ROWS, len(own))
 
@@ -219,7 +224,7 @@ def _find_curves(own: Pixels, other: Pixels) -> tuple[list[Path], Flags]:
 
     # Looking for a path is slow, and most tracks hold nothing more to find.
     while len(paths) < _MOST_CURVES and lasting(_rows_with_more(own, paths), 0.6).any():
-        path = _clean(find_path(own, other, paths))
+        path = clean(find_path(own, other, paths))
         sure = path.present & paths[0].present & (path.own > 0.6) & ~path.touches(paths[0])
         # A dashed curve passes for solid here and there; a second solid curve does so throughout.
         beside = lasting(sure, 0.6) & ~lasting(path.present & (path.other > path.own), 0.08)
@@ -229,7 +234,7 @@ def _find_curves(own: Pixels, other: Pixels) -> tuple[list[Path], Flags]:
             break
         paths.append(path)
         rivalry |= maximum_filter1d(beside, window) & minimum_filter1d(maximum_filter1d(sure, 33), 33)
-    return [_without_loose_ends(path, paths) for path in paths], rivalry
+    return [without_loose_ends(path, paths) for path in paths], rivalry
 
 
 def _partly_other_style(path: Path) -> Flags:
@@ -246,68 +251,6 @@ def _rows_with_more(own: Pixels, paths: list[Path]) -> Flags:
     for path in paths:
         free &= (columns < path.low[rows] - 2) | (columns > path.high[rows] + 2)
     return np.bincount(rows[free], minlength=len(own)) > 0
-
-
-def _on_strokes(path: Path) -> Path:
-    """Without the rows on blank paper, on a depth line across the curve, or under the other style."""
-    around = np.pad(path.centre, 4, "edge")
-    before, after = around[:-8], around[8:]
-    across = (path.low < np.minimum(before, after) - 30) & (path.high > np.maximum(before, after) + 30)
-    across &= path.high - path.low > TRACK_WIDTH / 2
-    # Where the other style crosses, its stroke hides this one.
-    hidden = path.other > 2 * path.own
-    hidden &= ~binary_opening(hidden, np.ones(_LONGEST_BRIDGE - 1)) & (path.high - path.low > 6)
-    return replace(path, present=path.present & (path.own + path.other >= FAINTEST) & ~across & ~hidden)
-
-
-def _clean(path: Path) -> Path:
-    """Keep the rows that lie on a stroke, bridge short gaps, and drop stray marks."""
-    path = _bridge(_on_strokes(path))
-    present = path.present.copy()
-    for start, stop in path.stretches():
-        own, other = path.own[start:stop], path.other[start:stop]
-        if own.mean() < 0.3 * other.mean():
-            present[start:stop] = False
-    at_edge = (path.low <= LEFT_EDGE + 4) | (path.high >= RIGHT_EDGE - 4)
-    for start, stop in runs(present | binary_closing(present, np.ones(2 * _LONGEST_BRIDGE))):
-        short = stop - start < min(_SHORTEST_ISLAND, len(present) // 2) and not at_edge[start:stop].any()
-        if short or np.sum(path.own[start:stop] > 0.5) < min(0.15 * (stop - start), 50):
-            present[start:stop] = False
-    return replace(path, present=present)
-
-
-def _without_loose_ends(path: Path, paths: list[Path]) -> Path:
-    """Drop a straight line that comes from no sure stroke, or leads to none: it may be the grid."""
-    present = path.present.copy()
-
-    def leads_on(end: int, step: int) -> bool:
-        point = (min(max(end + 3 * step, 0), len(present) - 1), int(path.centre[end]))
-        return any(other.nearest(point)[0] <= 4 for other in paths if other is not path)
-
-    for start, stop in path.stretches():
-        firm = binary_opening(path.own[start:stop] > STRAIGHT_LINE + 0.02, np.ones(min(4, stop - start)))
-        sure = np.flatnonzero(firm) + start
-        head, tail = (sure[0], sure[-1] + 1) if len(sure) else (stop, start)
-        for first, last, end, step in ((start, head, start, -1), (tail, stop, stop - 1, 1)):
-            if last - first > _LONGEST_BRIDGE and not leads_on(end, step):
-                present[first:last] &= np.mean(np.abs(np.diff(path.centre[first:last])) < 0.3) < 0.6
-    return replace(path, present=present)
-
-
-def _bridge(path: Path) -> Path:
-    """Join ends that are a few rows apart and nearly in line: the gap of a dash, a crossing, a white seam."""
-    present, centre, low, high = path.present.copy(), path.centre.copy(), path.low.copy(), path.high.copy()
-    for start, stop in runs(~present):
-        if start == 0 or stop == len(present) or stop - start > _LONGEST_BRIDGE:
-            continue
-        # A ruled line may be the grid, so it joins only what is in line with it.
-        ends = path.centre[max(0, start - _RULED_ROWS) : start], path.centre[stop : stop + _RULED_ROWS]
-        reach = 3 if min(map(np.ptp, ends)) < 1 else 24 + 4 * (stop - start)
-        if path[start - 1].gap_to(path[stop]) <= reach:
-            centre[start:stop] = np.linspace(centre[start - 1], centre[stop], stop - start + 2)[1:-1]
-            low[start:stop], high[start:stop] = centre[start:stop] - 1, centre[start:stop] + 2
-            present[start:stop] = True
-    return replace(path, present=present, centre=centre, low=low, high=high)
 
 
 def _sharpen(path: Path) -> Floats:

@@ -11,6 +11,7 @@ import selecttta
 from selecttta_welllog import curve_error
 from selecttta_welllog.synthetic import Stroke
 from selecttta_welllog.synthetic.noise import wave
+from selecttta_welllog.tracing import Tracer
 
 
 def assert_right(values, truth, coverage=0.95):
@@ -276,3 +277,14 @@ def test_like_curves_that_weave_are_right_or_null(logs, seed):
 def test_one_of_four_curves_of_a_style_is_picked(logs):
     log = logs.draw(*(Stroke(rough(900, index, 0.15 + 0.23 * index, 0.03)) for index in range(4)))
     assert_right(logs.read(log, pick=logs.pick(log, "A", 2, 450))["A"], log.strokes[2].shape)
+
+
+def test_an_unpicked_curve_that_leaves_the_track_does_not_borrow_a_fainter_one():
+    rows = np.arange(1500)
+    solid = np.zeros((1500, 448), np.uint8)
+    for offset in (-1, 0, 1):
+        solid[rows, 100 + offset + rows // 150] = 140
+        solid[rows, (380 + offset + 40 * np.sin(rows / 20)).astype(int)] = 255 * ((rows < 600) | (rows > 900))
+    trace = Tracer(solid, np.zeros_like(solid), solid).trace()
+    assert np.isnan(trace.place[610:890]).all()
+    assert (np.r_[trace.place[:590], trace.place[910:]] > 0.7).all()
