@@ -5,7 +5,7 @@ import numpy as np
 from selecttta import InputError
 from selecttta_welllog import curve_error
 from selecttta_welllog.synthetic import GeneratedLog, Stroke, generate_log
-from welllog_cases import Wells, digitize_rows, fresh_seed, interval, parser, print_table
+from welllog_cases import Wells, digitize_rows, fresh_seed, parser, print_table
 
 ROWS = 20_000
 NAMES = ("A", "B")
@@ -41,35 +41,41 @@ def picks(log: GeneratedLog, count: int) -> list[str]:
     ]
 
 
+def digitize(log: GeneratedLog, chosen: list[str], model: str | None):
+    """Drop a pick that is refused, as a user would. If that leaves a curve without one, nothing is read."""
+    edges = (round(log.left[0]), round(log.left[0]) + log.width)
+    curves = [f"{name}::0:1" for name in NAMES]
+    try:
+        return digitize_rows(
+            log.image, ROWS, track=edges, model=model, curve=curves, backup="A:1:2", pick=chosen
+        )
+    except InputError as error:
+        left = [pick for pick in chosen if not str(error).endswith(pick)]
+        if left != chosen and {pick[0] for pick in left} == set(NAMES):
+            return digitize(log, left, model)
+        return dict.fromkeys(NAMES, np.full(ROWS, np.nan))
+
+
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--split", choices=("tuning", "test"), default="test")
-    options.add_argument("--logs", type=int, default=36)
+    options.add_argument("--logs", type=int, default=60)
     options.add_argument("--picks", type=int, default=1, help="per curve")
     flags = options.parse_args()
     wells, errors, rows = Wells(flags.data, flags.split), [], []
     for seed in range(flags.logs):
         log = whole_log(wells, seed)
-        edges = (round(log.left[0]), round(log.left[0]) + log.width)
-        curves = {
-            "curve": [f"{name}::0:1" for name in NAMES],
-            "backup": "A:1:2",
-            "pick": picks(log, flags.picks),
-        }
-        try:
-            result = digitize_rows(log.image, ROWS, track=edges, model=flags.model, **curves)
-        except InputError:
-            result = dict.fromkeys(NAMES, np.full(ROWS, np.nan))
+        result = digitize(log, picks(log, flags.picks), flags.model)
         errors.append(
             [curve_error(result[name], s.shape) for name, s in zip(NAMES, log.strokes, strict=True)]
         )
         crossings = np.count_nonzero(np.diff(log.strokes[0].shape > log.strokes[1].shape))
         rows.append([str(seed), str(crossings), *cells(np.array(errors[-1]))])
     rows.append(["median", "", *cells(np.nanmedian(errors, axis=0))])
-    rows.append(["mean", "", *cells(np.nanmean(errors, axis=0))])
-    low, high = np.moveaxis(
-        [[interval(np.nanmean, column) for column in curve] for curve in np.moveaxis(errors, 0, 2)], 2, 0
-    )
+    errors = np.array(errors)
+    rows.append(["all rows", "", *cells(pooled(errors))])
+    draws = np.random.default_rng(0).integers(len(errors), size=(2000, len(errors)))
+    low, high = np.percentile([pooled(errors[draw]) for draw in draws], [2.5, 97.5], axis=0)
     rows.append(["95% interval", "", *map(" to ".join, zip(cells(low), cells(high), strict=True))])
     header = [f"{name} {measure}" for name in NAMES for measure in ("MAE", "coverage", "off by 0.05")]
     print_table(["Log", "Crossings", *header], rows)
@@ -78,6 +84,12 @@ def main() -> None:
         for log in errors
     ]
     print(f"{sum(met)} of {len(met)} logs have MAE to 0.01, 95% coverage and under 0.5% off, in both curves.")
+
+
+def pooled(errors: np.ndarray) -> np.ndarray:
+    """[log, curve, measure] to [curve, measure], with each row that has a value counting once."""
+    mae, coverage, gross = np.moveaxis(np.nan_to_num(errors), 2, 0)
+    return np.c_[np.average(mae, 0, coverage), coverage.mean(0), np.average(gross, 0, coverage)]
 
 
 def cells(errors: np.ndarray) -> list[str]:

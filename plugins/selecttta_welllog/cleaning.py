@@ -1,6 +1,8 @@
 """Keeps of a path what lies on a curve: no bare paper, stray marks, grid lines or other curves."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from scipy.ndimage import binary_closing, binary_opening
@@ -13,7 +15,7 @@ from selecttta_welllog.strip import LEFT_EDGE, RIGHT_EDGE, TRACK_WIDTH
 # Lengths are in strip pixels.
 _LONGEST_BRIDGE = 8
 SHORTEST_ISLAND = 24
-_RULED_ROWS = 16
+_RULED_ROWS, _RULED_SWAY = 16, 4
 _BESIDE, _LONGEST_LOAN = 48, 1000
 _ASIDE = 12
 
@@ -62,6 +64,23 @@ def without_loose_ends(path: Path, paths: list[Path]) -> Path:
             if last - first > _LONGEST_BRIDGE and not leads_on(end, step):
                 present[first:last] &= np.mean(np.abs(np.diff(path.centre[first:last])) < 0.3) < 0.6
     return replace(path, present=present)
+
+
+def without_far_lines(path: Path, picked: Sequence[int]) -> Path:
+    """Drop upright lines that a picked curve could reach only by a leap, counting outwards from its picks."""
+    stretches = path.stretches()
+    places = [path.centre[start:stop] for start, stop in stretches]
+    kept = np.array([np.ptp(place) > _RULED_SWAY for place in places], bool)
+    kept |= np.array([any(start - 8 <= row < stop + 8 for row in picked) for start, stop in stretches], bool)
+    for way in (1, -1):
+        last = np.inf
+        for index in range(len(stretches))[::way]:
+            kept[index] |= abs(places[index][::way][0] - last) <= 2 * _ASIDE
+            last = places[index][::way][-1] if kept[index] else last
+    present = path.present.copy()
+    for start, stop in compress(stretches, ~kept):
+        present[start:stop] = stop - start <= _LONGEST_BRIDGE
+    return path.where(present)
 
 
 def bridge(path: Path) -> Path:

@@ -12,6 +12,7 @@ from scipy.signal import find_peaks
 
 from selecttta_welllog.arrays import Flags, Floats, Pixels, runs
 from selecttta_welllog.pathfinding import Path, Point
+from selecttta_welllog.strip import TRACK_WIDTH
 
 STRAIGHT_LINE = 0.3
 _BLOCK = 4000
@@ -56,7 +57,7 @@ def along_lines(path: Path, own: Pixels, ink: Pixels) -> Path:
 
 
 def line_through(ink: Pixels, point: Point) -> Path | None:
-    """The upright line at a point, as far as it stays as heavy; None if that is throughout: the grid."""
+    """The upright line at a point, as far as it stays as heavy; None for a mere mark, or for the grid."""
     row, column = point
     if not (0 <= row < len(ink) and _ALONG <= column < ink.shape[1] - _ALONG):
         return None
@@ -66,10 +67,13 @@ def line_through(ink: Pixels, point: Point) -> Path | None:
     heavy = weight[:, offset] > max(0.6 * weight[row, offset], 20)
     # A seam or a crossing curve hides the line for a moment.
     heavy |= binary_closing(heavy, np.ones(4 * _BAND))
-    if not heavy[row] or heavy.mean() > 0.8:
-        return None
     parts = label(heavy)[0]
-    return _upright(parts == parts[row], np.full(len(ink), float(column - _ALONG + offset)))
+    line = heavy & (parts == parts[row])
+    if line.sum() < TRACK_WIDTH / 2 or np.percentile(weight[:, offset], 20) > 0.4 * np.median(
+        weight[line, offset]
+    ):
+        return None
+    return _upright(line, np.full(len(ink), float(column - _ALONG + offset)))
 
 
 def _upright(present: Flags, centre: Floats) -> Path:

@@ -20,6 +20,7 @@ _WRAPS, _WRAP_ROWS = 5.0, 1000
 _SURE, _CERTAIN = 0.9, 0.995
 _CLOSE = 18
 _RUN_UP = 48
+_SPARE_ROW = 0.02
 
 
 class Choice(NamedTuple):
@@ -85,7 +86,12 @@ def _follow(strands: Strands, evidence: Floats) -> Floats:
     step_of = np.searchsorted(steps.start, np.arange(evidence.shape[1] - top), "right") - 1
     on_strand = hypotheses(len(evidence))[:, curve]
     said = np.zeros((len(steps.start), len(on_strand)))
-    np.add.at(said, step_of, evidence[:, top:].T @ on_strand.T)
+    # The spare curve is there to take stray marks and ruled lines, and not a curve's own stroke.
+    lively = (
+        strands.clear & (strands.path.own > 0.8) & (np.abs(np.gradient(strands.path.centre, axis=1)) > 0.1)
+    )
+    by_row = evidence.T @ on_strand.T - _SPARE_ROW * lively.T @ hypotheses(len(evidence))[:, -1].T
+    np.add.at(said, step_of, by_row[top:])
     fits = weigh(steps, said, shipped_layers())
     to, onward = both_ways(lambda step: scores(fits[step]), said)
     chance = np.full(evidence.shape, np.nan)

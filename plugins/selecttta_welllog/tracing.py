@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.ndimage import (
@@ -21,6 +21,7 @@ from selecttta_welllog.cleaning import (
     bridge,
     clean,
     on_strokes,
+    without_far_lines,
     without_loose_ends,
 )
 from selecttta_welllog.gridlines import STRAIGHT_LINE, along_lines, line_through, weaken_grid_lines
@@ -102,8 +103,12 @@ class Tracer:
         self._own, self._other, self._ink = own, other, ink
 
     @cached_property
+    def _weakened(self) -> Pixels:
+        return weaken_grid_lines(self._own, self._ink)
+
+    @cached_property
     def _unpicked(self) -> tuple[list[Path], Flags]:
-        return _find_curves(weaken_grid_lines(self._own, self._ink), self._other)
+        return _find_curves(self._weakened, self._other)
 
     @cached_property
     def _candidates(self) -> list[Path]:
@@ -111,20 +116,25 @@ class Tracer:
         return _find_curves(self._own, self._other)[0]
 
     def strands(self, picks: Sequence[Point]) -> Strands:
-        """The strokes that a picked curve may be made of. Those that only a pick finds share one strand."""
+        """The strokes that a picked curve may be made of, with those that only a pick finds."""
         paths = list(self._candidates)
-        known = paths[: _MOST_CURVES - 1]
         for pick in picks:
-            if all(path.nearest(pick)[0] > PICK_REACH for path in paths):
-                led = bridge(on_strokes(find_path(self._own, self._other, known, pick)))
-                if led.nearest(pick)[0] > PICK_REACH and (line := line_through(self._ink, pick)):
-                    led = led.patched(line.present, line)
-                # The pick vouches for its own stroke, and not for what else the path comes across.
-                vouched = np.zeros_like(led.present)
-                for start, stop in led.stretches():
-                    vouched[start:stop] = start <= pick[0] < stop
-                rest = paths[-1] if len(paths) > len(known) else without_loose_ends(clean(led), [])
-                paths = [*known, rest.patched(vouched, led)]
+            if any(path.nearest(pick)[0] <= PICK_REACH for path in paths):
+                continue
+            led = bridge(on_strokes(find_path(self._own, self._other, paths, pick)))
+            if led.nearest(pick)[0] > PICK_REACH and (line := line_through(self._ink, pick)):
+                led = led.patched(line.present, line)
+            # The pick vouches for its own stroke, and not for what else the path comes across.
+            vouched = np.zeros_like(led.present)
+            for start, stop in led.stretches():
+                vouched[start:stop] = start <= pick[0] < stop
+            # It most likely fills a gap in a strand that was found.
+            taken = [np.sum(path.present & vouched & ~path.touches(led)) for path in paths]
+            if min(taken) <= _SNAP or len(paths) == _MOST_CURVES:
+                free = int(np.argmin(taken))
+                paths[free] = paths[free].patched(vouched, led)
+            else:
+                paths.append(led.where(vouched | without_loose_ends(clean(led), []).present))
         return Strands.of(paths, self._ink)
 
     def trace(
@@ -139,10 +149,10 @@ class Tracer:
         `backup_offset` places the backup scale (see `Curve.backup_offset`). Rows on any other lap are NULL.
         """
         candidates = np.full((len(self._ink), 2), np.nan)
-        rival = None
+        rival, picked = None, [row for row, _ in picks]
         if picks:
             path, ambiguous, rival = choose_among(self.strands([*picks, *others]), picks, others, wraps)
-            path, rival = along_lines(bridge(path), self._own, self._ink), bridge(rival)
+            path, rival = self._told_from_grid(bridge(path), picked), bridge(rival)
         else:
             paths, ambiguous = self._unpicked
             path = paths[0]
@@ -153,11 +163,13 @@ class Tracer:
                 candidates[both] = to_fraction(np.c_[path.centre, paths[1].centre][both])
             ambiguous = ambiguous | borrowed_rows(path, self._own, self._other)
 
-        laps, lap_known = count_laps(path, self._own, self._other, backup_offset)
+        # Strokes that sweep round the track are not this curve's, if only another has a backup scale.
+        strokes = None if wraps < 0 else np.maximum(self._own, self._other)
+        count = partial(count_laps, strokes=strokes, backup_offset=backup_offset, picked=picked)
+        laps, lap_known = count(path)
         if rival is not None:
             # Two strokes side by side may be a whole lap apart.
-            rival_laps = count_laps(rival, self._own, self._other, backup_offset)[0]
-            ambiguous |= rival.present & (rival.centre != path.centre) & (rival_laps != laps)
+            ambiguous |= rival.present & (rival.centre != path.centre) & (count(rival)[0] != laps)
         confidence = uniform_filter1d(np.where(path.present, path.own, 0), 5).clip(0, 1)
         centre, further = round_the_edge(path, _sharpen(path), self._own)
         laps += further
@@ -200,6 +212,15 @@ class Tracer:
             own[at] += np.minimum(moved, 255 - own[at])
             other[at] -= moved
         return Tracer(own, other, self._ink)
+
+    def _told_from_grid(self, path: Path, picked: Sequence[int]) -> Path:
+        """A picked curve keeps a straight stretch that is picked, or that joins two parts of it."""
+        path = along_lines(without_far_lines(path, picked), self._own, self._ink)
+        own = self._weakened[np.arange(len(path.own)), np.rint(path.centre).astype(int)] / 255
+        firm = without_loose_ends(replace(path, own=own), []).present
+        for start, stop in runs(path.present & ~firm):
+            firm[start:stop] = any(start <= row < stop for row in picked)
+        return path.where(firm)
 
     def _past_rivals(self) -> tuple[Path, Flags]:
         """The curve that is alone for most of the log, followed through the stretches where it is not."""

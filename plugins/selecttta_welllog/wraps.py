@@ -1,5 +1,7 @@
 """Tells the main scale from the backup scale, on which a curve carries on after it leaves the track."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import softmax
 
@@ -14,7 +16,7 @@ _STRETCH_COST = np.array([0, 0, 0.7, 3.0])
 # What it costs to wrap unseen, to leap without wrapping, and to ignore a sweep round the track. A wrap is
 # likelier where the user declares a backup scale.
 _UNDECLARED, _DECLARED = (5.0, 2.0, 2.5), (2.0, 4.0, 7.0)
-_END_OFF_MAIN = 2.25
+_END_OFF_MAIN, _PICKED_OFF_MAIN = 2.25, 3.0
 _OUTSIDE = 0.012
 _WORST_STEP = 14.0
 _SURE = 0.9
@@ -22,8 +24,10 @@ _LONGEST_SWEEP = 30
 _PEN = 4
 
 
-def count_laps(path: Path, own: Pixels, other: Pixels, backup_offset: float | None) -> tuple[Ints, Flags]:
-    """Each row's lap, and whether it is sure.
+def count_laps(
+    path: Path, strokes: Pixels | None, backup_offset: float | None, picked: Sequence[int]
+) -> tuple[Ints, Flags]:
+    """Each row's lap, and whether it is sure, given the rows that were `picked` and the map of `strokes`.
 
     Counting the wraps one by one would let a single missed one offset the rest of the log, so the laps of
     all unbroken stretches are weighed together (forward-backward), by how well their ends then join.
@@ -55,15 +59,17 @@ def count_laps(path: Path, own: Pixels, other: Pixels, backup_offset: float | No
     unseen = np.where(change == 0, 0.15 * (_LAPS != 0), np.where(_LAPS == 0, 0.3, 1))
     steps += unseen_cost * ((leap > 0.25) | (gap > 50)) * unseen
     for index, (end, begin) in enumerate(zip(ends, begins, strict=True)):
-        if begin - end <= _LONGEST_SWEEP:
+        if strokes is not None and begin - end <= _LONGEST_SWEEP:
             rows = slice(max(0, end - 4), begin + 5)
-            if way := _sweep(np.maximum(own[rows], other[rows]), path.centre[end], path.centre[begin]):
+            if way := _sweep(strokes[rows], path.centre[end], path.centre[begin]):
                 steps[index] = np.where(
                     _LAPS - _LAPS[:, None] == way, 0, np.maximum(steps[index], sweep_cost)
                 )
     staying = (stops - starts)[:, None] * _ROW_COST[order] + _STRETCH_COST[order]
     for end in (0, -1):
         staying[end] += _END_OFF_MAIN * np.sqrt(_ROW_COST[order] / _ROW_COST[1])
+    for row in picked:
+        staying[min(np.searchsorted(stops, row, "right"), len(stops) - 1), 1:] += _PICKED_OFF_MAIN
 
     to, onward = both_ways(lambda index: -steps[index - 1] if index else np.zeros_like(change), -staying)
     beliefs = softmax(to + onward, axis=1)

@@ -288,3 +288,15 @@ def test_an_unpicked_curve_that_leaves_the_track_does_not_borrow_a_fainter_one()
     trace = Tracer(solid, np.zeros_like(solid), solid).trace()
     assert np.isnan(trace.place[610:890]).all()
     assert (np.r_[trace.place[:590], trace.place[910:]] > 0.7).all()
+
+
+@pytest.mark.parametrize("seed", [7, 22, 32, 36])
+def test_a_picked_curve_that_stops_does_not_go_on_along_the_grid(logs, seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.uniform(0.25, 0.75) + rng.uniform(0.02, 0.1) * (wave(rng, 900, 45) + 0.4 * wave(rng, 900, 9))
+    stop = 400 + int(rng.uniform(50, 300))
+    shape[400:stop] = np.nan
+    log = logs.draw(Stroke(shape, pen_width=rng.uniform(2, 4)), seed=10**7 + seed, wear=rng.uniform(0, 0.6))
+    values = logs.read(log, pick=logs.pick(log, "A", 0, 200))["A"]
+    assert np.isfinite(values[410 : stop - 10]).mean() < 0.1
+    assert_right(values, shape, coverage=0.9)
