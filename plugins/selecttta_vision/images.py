@@ -4,15 +4,14 @@ import io
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from typing import IO, Any
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from selecttta.errors import InputError, first_line
-from selecttta_vision import libtiff
 
 File = str | os.PathLike[str] | bytes
 """A path, or a file's content."""
@@ -31,7 +30,6 @@ def open_image(source: File, max_pixels: int = MAX_PIXELS) -> Image.Image:
         with (
             _own_size_limit(),
             io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,
-            libtiff.complaints_held_back(path) if _is_tiff(file) else nullcontext(),
         ):
             image = Image.open(file, formats=_FORMATS)
             if image.width * image.height > max_pixels:
@@ -103,14 +101,6 @@ class Picture:
         (top, bottom, _), (left, right, _) = rows.indices(self.shape[1]), columns.indices(self.shape[2])
         with _own_size_limit():
             return self.image.crop((left, top, right, bottom))
-
-
-def _is_tiff(file: IO[bytes]) -> bool:
-    if not file.seekable():
-        return False
-    signature = file.read(2)
-    file.seek(0)
-    return signature in libtiff.SIGNATURES
 
 
 def _is_deep(image: Image.Image) -> bool:

@@ -100,28 +100,6 @@ def test_broken_files_name_their_cause(tmp_path, photo):
             open_image(tmp_path / name)
 
 
-@pytest.fixture
-def scan(tmp_path):
-    """The bytes of a Group 4 TIFF in several strips."""
-    Image.fromarray(np.random.default_rng(0).random((900, 900)) > 0.5).save(
-        tmp_path / "a.tif", compression="group4"
-    )
-    return (tmp_path / "a.tif").read_bytes()
-
-
-@pytest.mark.parametrize("length", [-9, 5000])
-def test_a_truncated_tiff_gets_one_error_and_no_other_line(scan, length, capfd, recwarn):
-    with pytest.raises(InputError, match="damaged"):
-        open_image(scan[:length])
-    assert (capfd.readouterr().err, len(recwarn)) == ("", 0)
-
-
-def test_a_damaged_tiff_that_still_decodes_gets_one_warning(scan, capfd):
-    with pytest.warns(UserWarning, match="parts of the picture may be wrong") as caught:
-        assert open_image(scan[:5000] + b"\x01" * 8 + scan[5008:]).size == (900, 900)
-    assert (capfd.readouterr().err, len(caught)) == ("", 1)
-
-
 def test_a_files_bytes_stand_for_the_file(tmp_path):
     path = save(tmp_path / "a.png")
     segment = selecttta.wrap(bright, task="segmentation")
