@@ -1,9 +1,12 @@
 """Whole generated logs with drift, seams, wraps and two solid curves from the real LAS files."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from selecttta import InputError
 from selecttta_welllog import curve_error
+from selecttta_welllog.arrays import runs
 from selecttta_welllog.synthetic import GeneratedLog, Stroke, generate_log
 from welllog_cases import Wells, digitize_rows, fresh_seed, parser, print_table
 
@@ -23,8 +26,8 @@ def whole_log(wells: Wells, seed: int) -> GeneratedLog:
     return generate_log(fresh_seed(rng), strokes=strokes, width=width, wear=0.4, drift=0.27, seams=8)
 
 
-def picks(log: GeneratedLog, count: int) -> list[str]:
-    """In each of `count` equal parts, where the curves are furthest apart and neither is moving fast."""
+def picks(log: GeneratedLog, start: int = 0, stop: int = ROWS) -> list[str]:
+    """One for each curve, where in these rows the curves are furthest apart and neither is moving fast."""
     a, b = (stroke.shape for stroke in log.strokes)
     ease = np.where((a < 0.95) & (np.abs(np.gradient(a)) + np.abs(np.gradient(b)) < 0.003), np.abs(a - b), 0)
     # A user picks where a curve shows plainly, not where it has faded or is as straight as the grid.
@@ -33,39 +36,43 @@ def picks(log: GeneratedLog, count: int) -> list[str]:
         ease *= (log.image[np.arange(ROWS), columns] < np.median(log.image, axis=1) - 40) & (
             np.abs(np.gradient(shape)) > 2e-4
         )
-    rows = [part[ease[part].argmax()] for part in np.array_split(np.arange(ROWS), count) if ease[part].any()]
-    return [
-        f"{name}@{row}={log.left[row] + log.width * stroke.shape[row]:.0f}"
-        for name, stroke in zip(NAMES, log.strokes, strict=True)
-        for row in rows
-    ]
+    row = start + ease[start:stop].argmax()
+    columns = (log.left[row] + log.width * stroke.shape[row] for stroke in log.strokes)
+    return [f"{name}@{row}={column:.0f}" for name, column in zip(NAMES, columns, strict=True) if ease[row]]
 
 
-def digitize(log: GeneratedLog, chosen: list[str], model: str | None):
-    """Drop a pick that is refused, as a user would. If that leaves a curve without one, nothing is read."""
+def digitize(log: GeneratedLog, corrections: int, model: str | None) -> dict[str, np.ndarray]:
+    """Start with one pick a curve. A correction adds one more in the longest NULL interval not yet tried."""
     edges = (round(log.left[0]), round(log.left[0]) + log.width)
-    curves = [f"{name}::0:1" for name in NAMES]
-    try:
-        return digitize_rows(
-            log.image, ROWS, track=edges, model=model, curve=curves, backup="A:1:2", pick=chosen
-        )
-    except InputError as error:
-        left = [pick for pick in chosen if not str(error).endswith(pick)]
-        if left != chosen and {pick[0] for pick in left} == set(NAMES):
-            return digitize(log, left, model)
-        return dict.fromkeys(NAMES, np.full(ROWS, np.nan))
+    keywords = {
+        "track": edges,
+        "model": model,
+        "curve": [f"{name}::0:1" for name in NAMES],
+        "backup": "A:1:2",
+    }
+    values, chosen, tried = dict.fromkeys(NAMES, np.full(ROWS, np.nan)), [], set()
+    for _ in range(1 + corrections):
+        gaps = [gap for curve in values.values() for gap in runs(np.isnan(curve)) if gap not in tried]
+        if np.ptp(gap := max(gaps, key=np.ptp, default=(0, 0))) < ROWS / 200:
+            break
+        tried.add(gap)
+        # A pick that is refused is dropped.
+        with suppress(InputError):
+            result = digitize_rows(log.image, ROWS, pick=chosen + picks(log, *gap), **keywords)
+            values, chosen = {name: result[name] for name in NAMES}, chosen + picks(log, *gap)
+    return values
 
 
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--split", choices=("tuning", "test"), default="test")
     options.add_argument("--logs", type=int, default=60)
-    options.add_argument("--picks", type=int, default=1, help="per curve")
+    options.add_argument("--corrections", type=int, default=0, help="further picks per curve, at most")
     flags = options.parse_args()
     wells, errors, rows = Wells(flags.data, flags.split), [], []
     for seed in range(flags.logs):
         log = whole_log(wells, seed)
-        result = digitize(log, picks(log, flags.picks), flags.model)
+        result = digitize(log, flags.corrections, flags.model)
         errors.append(
             [curve_error(result[name], s.shape) for name, s in zip(NAMES, log.strokes, strict=True)]
         )
