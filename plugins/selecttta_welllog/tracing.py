@@ -171,8 +171,11 @@ class Tracer:
             # Two strokes side by side may be a whole lap apart.
             ambiguous |= rival.present & (rival.centre != path.centre) & (count(rival)[0] != laps)
         confidence = uniform_filter1d(np.where(path.present, path.own, 0), 5).clip(0, 1)
-        centre, further = round_the_edge(path, _sharpen(path), self._own)
-        laps += further
+        centre = _sharpen(path)
+        # On a tenfold backup scale, a curve does not come back in at the other edge.
+        if np.isclose(abs(backup_offset or 1), 1):
+            centre, further = round_the_edge(path, centre, self._own)
+            laps += further
         trace = Trace(to_fraction(centre), laps, confidence, np.zeros(len(laps), int), candidates)
         declared = (laps == 0) | (laps == np.sign(backup_offset or 0))
         return (
