@@ -10,7 +10,7 @@ from scipy.ndimage import binary_closing, binary_opening
 from selecttta_welllog.arrays import Flags, Pixels, runs
 from selecttta_welllog.gridlines import STRAIGHT_LINE
 from selecttta_welllog.pathfinding import FAINTEST, Path
-from selecttta_welllog.strip import LEFT_EDGE, RIGHT_EDGE, TRACK_WIDTH
+from selecttta_welllog.strip import TRACK_WIDTH
 
 # Lengths are in strip pixels.
 _LONGEST_BRIDGE = 8
@@ -29,7 +29,7 @@ def on_strokes(path: Path) -> Path:
     # Where the other style crosses, its stroke hides this one.
     hidden = path.other > 2 * path.own
     hidden &= ~binary_opening(hidden, np.ones(_LONGEST_BRIDGE - 1)) & (path.high - path.low > 6)
-    return replace(path, present=path.present & (path.own + path.other >= FAINTEST) & ~across & ~hidden)
+    return path.where(path.present & (path.own + path.other >= FAINTEST) & ~across & ~hidden)
 
 
 def clean(path: Path) -> Path:
@@ -40,12 +40,12 @@ def clean(path: Path) -> Path:
         own, other = path.own[start:stop], path.other[start:stop]
         if own.mean() < 0.3 * other.mean():
             present[start:stop] = False
-    at_edge = (path.low <= LEFT_EDGE + 4) | (path.high >= RIGHT_EDGE - 4)
+    at_edge = path.at_edge()
     for start, stop in runs(present | binary_closing(present, np.ones(2 * _LONGEST_BRIDGE))):
         short = stop - start < min(SHORTEST_ISLAND, len(present) // 2) and not at_edge[start:stop].any()
         if short or np.sum(path.own[start:stop] > 0.5) < min(0.15 * (stop - start), 50):
             present[start:stop] = False
-    return replace(path, present=present)
+    return path.where(present)
 
 
 def without_loose_ends(path: Path, paths: list[Path]) -> Path:
@@ -63,7 +63,7 @@ def without_loose_ends(path: Path, paths: list[Path]) -> Path:
         for first, last, end, step in ((start, head, start, -1), (tail, stop, stop - 1, 1)):
             if last - first > _LONGEST_BRIDGE and not leads_on(end, step):
                 present[first:last] &= np.mean(np.abs(np.diff(path.centre[first:last])) < 0.3) < 0.6
-    return replace(path, present=present)
+    return path.where(present)
 
 
 def without_far_lines(path: Path, picked: Sequence[int]) -> Path:

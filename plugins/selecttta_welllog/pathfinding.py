@@ -60,6 +60,9 @@ class Path:
     def where(self, present: Flags) -> "Path":
         return replace(self, present=present)
 
+    def at_edge(self) -> Flags:
+        return (self.low <= LEFT_EDGE + 4) | (self.high >= RIGHT_EDGE - 4)
+
     def gap_to(self, other: "Path") -> Ints:
         return apart(self.low, self.high, other.low, other.high)
 

@@ -292,7 +292,7 @@ def _off_scale(path: Path) -> Flags:
     """Rows in which the pen lies against an edge, and gaps that the curve enters and leaves by an edge."""
     against = path.present & ((path.centre <= LEFT_EDGE + 1) | (path.centre >= RIGHT_EDGE - 1))
     off = np.asarray(binary_opening(against, np.ones(_PEGGED_ROWS)))
-    at_edge = (path.low <= LEFT_EDGE + 4) | (path.high >= RIGHT_EDGE - 4)
+    at_edge = path.at_edge()
     for start, stop in runs(~path.present):
         off[start:stop] = start > 0 and stop < len(off) and at_edge[start - 1] and at_edge[stop]
     return off
