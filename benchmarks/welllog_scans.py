@@ -11,7 +11,6 @@ from pathlib import Path
 
 import lasio
 import numpy as np
-
 from welllog_cases import parser, print_table
 
 # Label: scan, first row, last row, flags.

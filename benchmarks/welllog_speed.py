@@ -11,6 +11,9 @@ import numpy as np
 import torch
 import ttach
 from torch import nn
+from ttach_views import HorizontalShift
+from welllog_cases import parser, print_table
+from welllog_scans import JOBS, run
 
 from selecttta_welllog import load_unet, wrap_segmenter
 from selecttta_welllog.plan import parse_ties, parse_tracks
@@ -18,9 +21,6 @@ from selecttta_welllog.reading import find_strip
 from selecttta_welllog.scan import Scan
 from selecttta_welllog.segmenting import segment
 from selecttta_welllog.strip import ink_of
-from ttach_views import HorizontalShift
-from welllog_cases import parser, print_table
-from welllog_scans import JOBS, run
 
 # Close enough that each header has a tie within it, so that one run may cross them all.
 ROWS_PER_TIE = 100

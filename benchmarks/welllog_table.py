@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from scipy.ndimage import grey_opening
 from torch import nn
+from welllog_cases import Wells, interval, parser, print_table
 
 from selecttta_welllog import curve_error, load_unet, wrap_segmenter
 from selecttta_welllog.reading import tracers
@@ -11,7 +12,6 @@ from selecttta_welllog.segmenting import Maps, segment
 from selecttta_welllog.strip import ink_of
 from selecttta_welllog.synthetic import GeneratedLog, photograph
 from selecttta_welllog.tracing import Tracer
-from welllog_cases import Wells, interval, parser, print_table
 
 MIXING = {
     "mean": {"aggregate": "mean"},

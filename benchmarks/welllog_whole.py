@@ -3,12 +3,12 @@
 from contextlib import suppress
 
 import numpy as np
+from welllog_cases import Wells, digitize_rows, fresh_seed, parser, print_table
 
 from selecttta import InputError
 from selecttta_welllog import curve_error
 from selecttta_welllog.arrays import runs
 from selecttta_welllog.synthetic import GeneratedLog, Stroke, generate_log
-from welllog_cases import Wells, digitize_rows, fresh_seed, parser, print_table
 
 ROWS = 20_000
 NAMES = ("A", "B")

@@ -2,9 +2,9 @@
 
 import numpy as np
 from PIL import Image
+from welllog_cases import digitize_rows, parser, print_table
 
 from selecttta_welllog import curve_error
-from welllog_cases import digitize_rows, parser, print_table
 
 
 def main() -> None:

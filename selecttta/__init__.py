@@ -7,25 +7,25 @@ from selecttta.errors import InputError, ModelError, OptionError, SelectTTAError
 from selecttta.hooks import Command, Record, Source, Task, hookimpl
 
 if TYPE_CHECKING:
-    from selecttta.adapter import Adapter, Reading
+    from selecttta.assembly import wrap
     from selecttta.checks import check_adapter, check_view
+    from selecttta.method.adapter import Adapter, Reading
+    from selecttta.method.views import Repair, Repairs, View
     from selecttta.prediction import Prediction
     from selecttta.predictor import Predictor
-    from selecttta.views import Repair, Repairs, View
-    from selecttta.wrapping import wrap
 
 # These import torch, which `selecttta --help` must not wait for.
 _MODULE_OF = {
-    "Adapter": "adapter",
+    "Adapter": "method.adapter",
     "Prediction": "prediction",
     "Predictor": "predictor",
-    "Reading": "adapter",
-    "Repair": "views",
-    "Repairs": "views",
-    "View": "views",
+    "Reading": "method.adapter",
+    "Repair": "method.views",
+    "Repairs": "method.views",
+    "View": "method.views",
     "check_adapter": "checks",
     "check_view": "checks",
-    "wrap": "wrapping",
+    "wrap": "assembly",
 }
 
 __all__ = [
@@ -58,7 +58,7 @@ def __getattr__(name: str) -> Any:
         return pkgutil.resolve_name(f"selecttta.{_MODULE_OF[name]}:{name}")
     # `from selecttta import submodule` asks here first, and must not start loading plugins.
     if not name.startswith("_") and name not in {module.name for module in pkgutil.iter_modules(__path__)}:
-        from selecttta.registry import commands
+        from selecttta.cli.commands import commands
 
         if command := commands().get(name):
             return pkgutil.resolve_name(command.function)

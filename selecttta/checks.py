@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from selecttta.adapter import Adapter
 from selecttta.errors import ModelError, ViewError
-from selecttta.heads import Head
-from selecttta.views import View, generator_for
+from selecttta.method.adapter import Adapter
+from selecttta.method.heads import Head
+from selecttta.method.views import View, generator_for
 
 
 def check_view(view: View, items: Sequence[Any], *, invertible: bool = False) -> None:

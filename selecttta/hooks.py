@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 
 if TYPE_CHECKING:
-    from selecttta.adapter import Adapter
     from selecttta.evaluation.scorers import Scorer
-    from selecttta.mixing import Aggregator
+    from selecttta.method.adapter import Adapter
+    from selecttta.method.mixing import Aggregator
 
 hookspec = pluggy.HookspecMarker("selecttta")
 hookimpl = pluggy.HookimplMarker("selecttta")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from selecttta.tables import format_table, html_table, printable
+from selecttta.io.render import format_table, html_table, printable
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any
 
 from selecttta import registry
-from selecttta.commands.classifying import ADDED_FIELDS, label_records
-from selecttta.commands.loading import load_engine, load_model
+from selecttta.classification import ADDED_FIELDS, label_records
 from selecttta.errors import InputError, OptionError, unknown
 from selecttta.hooks import Record, is_missing
+from selecttta.loading import load_engine, load_model
 
 Row = dict[str, Any]
 # Arrow takes a column's type from each batch, so a column must never be all None.

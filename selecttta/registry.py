@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import pluggy
 
-from selecttta.commands import declared
 from selecttta.errors import first_line, unknown
 from selecttta.hooks import Command, Hooks, Source, Task, ViewFactory
 
 if TYPE_CHECKING:
-    from selecttta.mixing import Aggregator
+    from selecttta.method.mixing import Aggregator
 
 Value = TypeVar("Value")
 
@@ -25,7 +24,6 @@ def load() -> tuple[pluggy.PluginManager, dict[str, str]]:
     """The plugin manager, and why each plugin that is not in it failed to load."""
     manager = pluggy.PluginManager("selecttta")
     manager.add_hookspecs(Hooks)
-    manager.register(declared, "core")
     failures = {}
     for entry in sorted(metadata.entry_points(group="selecttta"), key=lambda entry: entry.name):
         if manager.has_plugin(entry.name):
@@ -75,7 +73,9 @@ def _pick(what: str, name: str, offered: Mapping[str, Value]) -> Value:
 
 
 def aggregators() -> dict[str, Aggregator]:
-    return _merged(_offers("selecttta_aggregators"))
+    from selecttta.method.mixing import AGGREGATORS
+
+    return _merged([AGGREGATORS, *_offers("selecttta_aggregators")])
 
 
 def sources() -> list[Source]:
@@ -84,4 +84,5 @@ def sources() -> list[Source]:
 
 
 def commands() -> dict[str, Command]:
+    """The plugins' own. `selecttta.cli.commands` adds those that every modality shares."""
     return {command.name: command for offer in _offers("selecttta_commands") for command in offer}

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from selecttta.errors import OptionError, unknown
-from selecttta.files import replacing
+from selecttta.io.files import replacing
 
 ROLES = ("gold", "bonus", "potential", "risk")
 MAX_VIEWS = 1024

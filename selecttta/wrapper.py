@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from selecttta.engine import Engine
-from selecttta.outcome import Outcome
+from selecttta.method.engine import Engine
+from selecttta.method.outcome import Outcome
 from selecttta.prediction import Prediction
 from selecttta.settings import Settings
 

@@ -17,7 +17,7 @@ import pytest
 from selecttta.cli import build_parser, main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # The Ray example runs in a network namespace, from test_predictor.py.
 EXAMPLES = sorted(set((ROOT / "examples").glob("*.py")) - {ROOT / "examples/ray_parquet.py"})
 
@@ -33,7 +33,7 @@ def run_line(line, monkeypatch):
     assert main(shlex.split(command, comments=True)[1:]) == 0, line
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_code_blocks(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     module = type(sys)("page")  # importable, so that classes in a block pickle
@@ -46,11 +46,13 @@ def test_code_blocks(page, tmp_path, monkeypatch):
                 run_line(line, monkeypatch)
             elif line.startswith("selecttta "):
                 build_parser().parse_args(shlex.split(line, comments=True)[1:])
-            elif script := re.search(r"\b(benchmarks|examples)/\w+\.py", line):
+            elif script := re.search(r"\b(benchmarks|examples)/[\w/]+\.py", line):
                 assert (ROOT / script[0]).is_file()
+            elif module_name := re.search(r"-m (benchmarks[\w.]+)", line):
+                assert (ROOT / module_name[1].replace(".", "/")).with_suffix(".py").is_file()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page

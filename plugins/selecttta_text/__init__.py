@@ -4,7 +4,7 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from selecttta_text.foreign import Rewrite
+    from selecttta_text.views.foreign import Rewrite
 
 __all__ = ["Rewrite"]
 
@@ -12,5 +12,5 @@ __all__ = ["Rewrite"]
 def __getattr__(name: str) -> Any:
     # The command line imports this package, and must not wait for torch.
     if name == "Rewrite":
-        return pkgutil.resolve_name("selecttta_text.foreign:Rewrite")
+        return pkgutil.resolve_name("selecttta_text.views.foreign:Rewrite")
     raise AttributeError(f"module 'selecttta_text' has no attribute {name!r}")

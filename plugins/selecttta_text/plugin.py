@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from selecttta.commands.flags import comma_separated
+from selecttta.cli import comma_separated
 from selecttta.hooks import Deferred, Source, Task, ViewFactory, hookimpl
 
 TASK = "text-classification"
@@ -34,18 +34,18 @@ def _is_text_model(model: Any, keywords: Mapping[str, Any]) -> bool:
 def selecttta_tasks() -> list[Task]:
     options = ("tokenizer", "synonyms", "words", "lexicon")
     worth_trying = ("repair", "repair+policy6", "repair+punctuation", "repair+swap_pair")
-    return [Task(TASK, Deferred("selecttta_text.adapting:adapt"), options, _is_text_model, worth_trying)]
+    return [Task(TASK, Deferred("selecttta_text.models.choice:adapt"), options, _is_text_model, worth_trying)]
 
 
 @hookimpl
 def selecttta_views(task: str) -> dict[str, ViewFactory] | None:
     if task != TASK:
         return None
-    edits = Deferred("selecttta_text.named:random_edits")
+    edits = Deferred("selecttta_text.views.named:random_edits")
     return {
-        "repair": Deferred("selecttta_text.named:repairs"),
+        "repair": Deferred("selecttta_text.views.named:repairs"),
         **{name: partial(edits, names) for name, names in _EDIT_SETS.items()},
-        "swap_pair": Deferred("selecttta_text.named:swap_pair"),
+        "swap_pair": Deferred("selecttta_text.views.named:swap_pair"),
     }
 
 
@@ -61,10 +61,10 @@ def selecttta_sources() -> list[Source]:
             task=TASK,
             claims=lambda argument: True,
             fallback=True,
-            read=Deferred("selecttta_text.reading:read_records"),
-            load=Deferred("selecttta_text.adapting:load_pipeline"),
+            read=Deferred("selecttta_text.records:read_records"),
+            load=Deferred("selecttta_text.models.choice:load_pipeline"),
             default_model=DEFAULT_MODEL,
-            prepare=Deferred("selecttta_text.adapting:truncating"),
+            prepare=Deferred("selecttta_text.models.choice:truncating"),
             read_options={
                 "column": "the column or field that holds the text",
                 "pair_column": "the one that holds the second text of a pair",

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from selecttta.errors import OptionError
-from selecttta.evidence import Evidence
+from selecttta.method.evidence import Evidence
 from selecttta.settings import Settings
 
 _RECALL_QUORUM = 4  # one pass in this many is enough to claim a pixel

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from selecttta.commands.flags import add_model_flag, add_tta_flags
+from selecttta.cli import add_model_flag, add_tta_flags
 from selecttta.hooks import Command, Deferred, Source, Task, hookimpl
-from selecttta_vision import folders
+from selecttta_vision.files import folders
 
 _OPTIONS = ("output_key", "features", "mirror_pairs", "channels", "batch_size")
 _MASK_OPTIONS = (*_OPTIONS, "tile", "halo", "doubt", "register")
@@ -27,15 +27,15 @@ _CHANNELS: dict[str, Any] = {
 MASKS = Source(
     "segmentation",
     folders.is_masked_images,
-    Deferred("selecttta_vision.ground_truth:MaskedImages"),
-    Deferred("selecttta_vision.pipelines:load_segmenter"),
+    Deferred("selecttta_vision.files.ground_truth:MaskedImages"),
+    Deferred("selecttta_vision.models.pipelines:load_segmenter"),
     wrap_options={"channels": _CHANNELS},
 )
 PHOTOS = Source(
     "image-classification",
     folders.is_images,
     folders.read_images,
-    Deferred("selecttta_vision.pipelines:load_classifier"),
+    Deferred("selecttta_vision.models.pipelines:load_classifier"),
     default_model="microsoft/resnet-50",
     wrap_options={"channels": _CHANNELS},
 )
@@ -48,8 +48,8 @@ def _is_pipeline(class_name: str, model: Any, keywords: object = None) -> bool:
 
 def _adapt(pipeline_class: str, adapter: str, model: Any, **options: Any) -> Any:
     if _is_pipeline(pipeline_class, model):
-        return Deferred(f"selecttta_vision.pipelines:{adapter}PipelineAdapter")(model, **options)
-    return Deferred(f"selecttta_vision.adapters:{adapter}Adapter")(model, **options)
+        return Deferred(f"selecttta_vision.models.pipelines:{adapter}PipelineAdapter")(model, **options)
+    return Deferred(f"selecttta_vision.models.adapters:{adapter}Adapter")(model, **options)
 
 
 @hookimpl
@@ -135,5 +135,5 @@ def _print_results(records: Iterable[Mapping[str, Any]]) -> int:
 @hookimpl
 def selecttta_commands() -> list[Command]:
     summary = "Write each image's mask, an overlay and an uncertainty map."
-    function = "selecttta_vision.segmenting:segment"
+    function = "selecttta_vision.commands.segment:segment"
     return [Command("segment", summary, function, _segment_arguments, _print_results, models=MASKS)]

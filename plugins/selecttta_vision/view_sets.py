@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from selecttta.errors import ViewError
-from selecttta.views import View
+from selecttta.method.views import View
 from selecttta_vision.views import (
     Brightness,
     Compose,

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from selecttta.batches import stacked, unexpanded
 from selecttta.errors import ViewError, unknown
-from selecttta.views import View
+from selecttta.method.views import View
+from selecttta.tensors import stacked, unexpanded
 
 _AXIS_LETTERS = {-1: "h", -2: "v", -3: "z"}
 _ANCHORS = {

@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from selecttta.files import replacing
+from selecttta.io.files import replacing
 from selecttta_welllog.arrays import Floats, Pixels
 from selecttta_welllog.metrics import curve_error
 from selecttta_welllog.overlay import data_url, fill_page

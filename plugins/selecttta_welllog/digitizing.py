@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from selecttta.errors import OptionError, unknown
-from selecttta.files import check_writable, replacing
+from selecttta.io.files import check_writable, replacing
 from selecttta_welllog import export
 from selecttta_welllog import overlay as overlays
 from selecttta_welllog.bench import write_bench

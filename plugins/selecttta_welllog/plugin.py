@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from selecttta.commands.flags import add_tta_flags
+from selecttta.cli import add_tta_flags
 from selecttta.hooks import Command, Deferred, Source, hookimpl
 
 WEIGHTS = Source(

@@ -13,7 +13,7 @@ from scipy.ndimage import gaussian_filter1d, median_filter, percentile_filter
 from scipy.signal import find_peaks
 
 from selecttta.errors import InputError, OptionError
-from selecttta.files import check_writable, replacing
+from selecttta.io.files import check_writable, replacing
 from selecttta_welllog.arrays import Floats, Pixels, runs
 from selecttta_welllog.following import Course, follow_track
 from selecttta_welllog.plan import NARROWEST_TRACK, Edges, parse_rows

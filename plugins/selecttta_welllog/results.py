@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selecttta.tables import format_table
+from selecttta.io.render import format_table
 from selecttta_welllog.arrays import Floats, Ints, runs
 from selecttta_welllog.plan import Curve
 from selecttta_welllog.scales import DepthTies

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from selecttta.errors import InputError
-from selecttta_vision.images import as_viewed, upright
+from selecttta_vision.files.images import as_viewed, upright
 from selecttta_welllog.arrays import Pixels
 from selecttta_welllog.strip import columns_of
 

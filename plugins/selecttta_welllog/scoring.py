@@ -11,8 +11,8 @@ from torch import Tensor
 from selecttta.errors import InputError
 from selecttta.evaluation.scorers import Scorer
 from selecttta.hooks import Record
-from selecttta.roles import Floats as Tallies
-from selecttta_vision.folders import images_in
+from selecttta.method.roles import Floats as Tallies
+from selecttta_vision.files.folders import images_in
 from selecttta_welllog.arrays import Floats, Pixels
 from selecttta_welllog.metrics import curve_error
 from selecttta_welllog.plan import NARROWEST_TRACK

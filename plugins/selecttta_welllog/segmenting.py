@@ -11,8 +11,8 @@ from torch import Tensor
 from tqdm import tqdm
 
 import selecttta
-from selecttta.commands.loading import load_model
 from selecttta.errors import ModelError, ViewError
+from selecttta.loading import load_model
 from selecttta.settings import load_config
 from selecttta_vision.view_sets import keeps_direction
 from selecttta_welllog.arrays import Pixels

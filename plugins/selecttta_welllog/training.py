@@ -12,7 +12,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from selecttta.errors import OptionError, first_line, unknown
-from selecttta.files import check_writable
+from selecttta.io.files import check_writable
 from selecttta_welllog.strip import STRIP_WIDTH
 from selecttta_welllog.synthetic.log import ink_and_masks
 from selecttta_welllog.unet import CLASSES, UNet

@@ -7,7 +7,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from selecttta.errors import ModelError, first_line
-from selecttta.files import replacing
+from selecttta.io.files import replacing
 from selecttta_welllog.unet import UNet
 
 FORMAT = "selecttta-welllog-unet/1"

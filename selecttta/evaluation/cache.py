@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from safetensors.torch import load, save
 
-from selecttta.adapter import Adapter, Reading
-from selecttta.engine import Engine
 from selecttta.errors import InputError
+from selecttta.method.adapter import Adapter, Reading
+from selecttta.method.engine import Engine
 
 CACHE_VERSION = 1
 _ITEMS_PER_COMMIT = 2048

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from selecttta.roles import Floats
+from selecttta.method.roles import Floats
 
 _STEPS = 200
 

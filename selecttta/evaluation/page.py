@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from selecttta.evaluation.report import CURVE, Report, Result
-from selecttta.tables import html_table
+from selecttta.io.render import html_table
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; max-width: 72rem; margin: 2rem auto;

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from selecttta.roles import Floats
+from selecttta.method.roles import Floats
 
 LEVEL = 0.95
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from selecttta.evaluation.paired import LEVEL, Change
 from selecttta.evaluation.scorers import Scorer
-from selecttta.files import replacing, spreadsheet_text
-from selecttta.roles import Floats
-from selecttta.tables import format_table, printable
+from selecttta.io.files import replacing, spreadsheet_text
+from selecttta.io.render import format_table, printable
+from selecttta.method.roles import Floats
 
 REPORT_VERSION = 1
 CURVE = "number of views"

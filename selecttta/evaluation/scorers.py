@@ -11,8 +11,8 @@ from sklearn.metrics import accuracy_score, f1_score, log_loss
 from torch import Tensor
 
 from selecttta.errors import InputError, OptionError
-from selecttta.evidence import Evidence, Row
-from selecttta.roles import Floats
+from selecttta.method.evidence import Evidence, Row
+from selecttta.method.roles import Floats
 
 IGNORED = 255
 """In a mask, a pixel that has no true class."""

@@ -12,17 +12,17 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from selecttta.commands.loading import find_source, load_engine, take_read_options
-from selecttta.engine import Engine
+from selecttta.assembly import with_settings
 from selecttta.errors import InputError, OptionError
 from selecttta.evaluation import scorers
 from selecttta.evaluation.paired import compare
 from selecttta.evaluation.report import Report, Result
 from selecttta.hooks import Record, Source, is_missing
-from selecttta.outcome import Outcome
-from selecttta.roles import Floats
+from selecttta.loading import find_source, load_engine, take_read_options
+from selecttta.method.engine import Engine
+from selecttta.method.outcome import Outcome
+from selecttta.method.roles import Floats
 from selecttta.settings import load_config
-from selecttta.wrapping import with_settings
 
 _MOST_CHANGES_SHOWN = 200
 

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from selecttta.engine import Engine
 from selecttta.evaluation.scorers import Scorer
-from selecttta.mixing import blend
-from selecttta.outcome import Outcome
-from selecttta.roles import Floats, assign_roles
+from selecttta.method.engine import Engine
+from selecttta.method.mixing import blend
+from selecttta.method.outcome import Outcome
+from selecttta.method.roles import Floats, assign_roles
+from selecttta.method.views import take_turns
 from selecttta.settings import ROLES
-from selecttta.views import take_turns
 
 Masks = NDArray[np.bool_]
 

@@ -11,17 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from selecttta import registry
-from selecttta.engine import Engine
+from selecttta.assembly import with_settings
 from selecttta.errors import InputError, OptionError
 from selecttta.evaluation.cache import cached
 from selecttta.evaluation.learned import fit_weights
 from selecttta.evaluation.report import PathOrNone, Report
 from selecttta.evaluation.study import Run, Study, open_study
 from selecttta.evaluation.sweep import RoleCounts, doublings, kept_views, most_views, tally_blends
-from selecttta.files import check_writable
-from selecttta.roles import Floats
+from selecttta.io.files import check_writable
+from selecttta.method.engine import Engine
+from selecttta.method.roles import Floats
 from selecttta.settings import ROLES, SETTING_NAMES, save_config
-from selecttta.wrapping import with_settings
 
 FOLDS = 5
 _MOST_VIEWS = 16

@@ -8,7 +8,7 @@ import pytest
 
 import selecttta
 from selecttta.cli import main
-from selecttta_text.huggingface import TransformerAdapter
+from selecttta_text.models.huggingface import TransformerAdapter
 
 
 def lines_of(text):

@@ -13,7 +13,7 @@ import selecttta
 from selecttta.cli import main
 from selecttta.evaluation.learned import fit_weights
 from selecttta.evaluation.paired import compare
-from selecttta_text.estimators import EstimatorAdapter
+from selecttta_text.models.estimators import EstimatorAdapter
 
 ATTACK = "<img src=x onerror='document.title=1'> the plot is terrrible"
 

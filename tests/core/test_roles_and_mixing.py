@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from selecttta import ModelError
-from selecttta.evidence import Evidence, Row
-from selecttta.heads import Head
-from selecttta.mixing import AGGREGATORS, keep_label, stta
-from selecttta.roles import assign_roles, cosine_distances
+from selecttta.method.evidence import Evidence, Row
+from selecttta.method.heads import Head
+from selecttta.method.mixing import AGGREGATORS, keep_label, stta
+from selecttta.method.roles import assign_roles, cosine_distances
 from selecttta.settings import ROLES, Settings
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from selecttta import InputError
-from selecttta_text.reading import read_records
+from selecttta_text.records import read_records
 
 ROWS = [["007", 'He said "no", twice', "NA"], ["2", "naïve; dull", ""], ["3", '"Up" is fine', "x"]]
 

@@ -13,7 +13,7 @@ from transformers import pipeline
 from transformers.pipelines.pt_utils import KeyDataset, KeyPairDataset
 
 import selecttta
-from selecttta_text.huggingface import PADDING_SAFE
+from selecttta_text.models.huggingface import PADDING_SAFE
 
 TEXTS = ["a gorgeuos film", "It's not bad, I suppose, for $5.99.", "dull", "neither here nor there, really"]
 ODD = ["", "   ", "fine", "😀😀", "这部电影很好看"]

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from selecttta.evidence import Evidence, Row
-from selecttta.heads import Head
+from selecttta.method.evidence import Evidence, Row
+from selecttta.method.heads import Head
 
 
 @pytest.fixture(params=[False, True], ids=["all seen", "partly seen"])

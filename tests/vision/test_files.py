@@ -11,9 +11,9 @@ from PIL import Image
 import selecttta
 from selecttta import InputError
 from selecttta.cli import main
-from selecttta.commands.loading import find_source
-from selecttta_vision import painting
-from selecttta_vision.images import Picture, as_viewed, open_image
+from selecttta.loading import find_source
+from selecttta_vision.commands import pictures as painting
+from selecttta_vision.files.images import Picture, as_viewed, open_image
 
 GREY = np.array([[0, 51, 102], [153, 204, 255]], np.uint8)
 FACTORY = """

@@ -7,7 +7,7 @@ from torch import nn
 
 import selecttta
 from selecttta import InputError, OptionError
-from selecttta_vision.tiling import Tiling
+from selecttta_vision.masks.tiles import Tiling
 
 
 def segmenter(model, **options):

@@ -1,0 +1,1 @@
+"""What the text and vision plugins share of Hugging Face's transformers."""

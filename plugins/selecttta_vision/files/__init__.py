@@ -1,0 +1,1 @@
+"""Images, folders and true masks on disk."""

@@ -1,0 +1,62 @@
+"""Reads a folder of images/ and their true masks/, matched by name."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from selecttta.errors import InputError
+from selecttta.hooks import Record
+from selecttta_vision.files.folders import image_files
+from selecttta_vision.files.images import open_image
+
+
+class MaskedImages:
+    """The records of such a folder. Each mask is read when its turn comes."""
+
+    def __init__(self, source: str, labelled: bool = False) -> None:
+        self.folder = Path(source)
+        self.images = image_files(self.folder / "images")
+        self.masks = self._matching_masks() if labelled else None
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __iter__(self) -> Iterator[Record]:
+        # Decided for the whole folder: beside other class numbers, 255 is a number of its own.
+        binary = all(np.isin(_levels(mask), (0, 255)).all() for mask in self.masks or ())
+        for index, image in enumerate(self.images):
+            record = Record({"file": image.relative_to(self.folder).as_posix()}, image)
+            if self.masks is not None:
+                levels = _levels(self.masks[index])
+                record.target = (levels > 0 if binary else levels).astype(np.int64)
+            yield record
+
+    def _matching_masks(self) -> list[Path]:
+        def stem(path: Path, part: str) -> Path:
+            return path.relative_to(self.folder / part).with_suffix("")
+
+        masks: dict[Path, Path] = {}
+        for mask in image_files(self.folder / "masks"):
+            if (other := masks.setdefault(stem(mask, "masks"), mask)) != mask:
+                raise InputError(f"{other} and {mask} are masks for the same image")
+        for image in self.images:
+            if stem(image, "images") not in masks:
+                raise InputError(f"{image} has no mask of the same name in {self.folder / 'masks'}")
+        return [masks[stem(image, "images")] for image in self.images]
+
+
+def _levels(path: Path) -> NDArray[Any]:
+    """Grey levels or palette numbers, `[rows, columns]`."""
+    image = open_image(path)
+    if image.format == "JPEG":
+        raise InputError(f"the mask {path} is a JPEG, which blurs class numbers; save it as PNG")
+    levels = np.asarray(image.convert("L") if image.mode == "1" else image)
+    if levels.ndim == 2:
+        return levels
+    colours = levels[..., : 1 if image.mode == "LA" else 3]
+    if (colours != colours[..., :1]).any():
+        raise InputError(f"the mask {path} is in colour; save class numbers as grey levels or with a palette")
+    return colours[..., 0]

@@ -1,0 +1,1 @@
+"""What is particular to masks: tiles, their gate, bands of results and Dice."""

@@ -1,0 +1,1 @@
+"""Adapters and wrappers for each kind of image model."""

@@ -1,0 +1,246 @@
+"""The `ablate` command: which parts of STTA matter for a model?"""
+
+import itertools
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from selecttta.assembly import with_settings
+from selecttta.errors import OptionError
+from selecttta.evaluation.cache import cached
+from selecttta.evaluation.paired import compare
+from selecttta.evaluation.report import CURVE, Report, Result, write_csv
+from selecttta.evaluation.study import Run, Study, open_study
+from selecttta.evaluation.sweep import (
+    RoleCounts,
+    doublings,
+    kept_views,
+    most_views,
+    tally_blends,
+    tally_engines,
+)
+from selecttta.method.engine import Engine
+from selecttta.method.roles import Floats
+from selecttta.settings import ROLES, Settings
+
+Roles = tuple[str, ...]
+EVERY_ROLE_SET = [roles for size in range(1, 5) for roles in itertools.combinations(ROLES, size)]
+_SELECTIONS = {
+    "confidence only": ("gold", "bonus"),
+    "similarity only": ("gold", "potential"),
+    "all views": ROLES,
+}
+_MOST_VIEWS = 32
+
+
+class _Cell(NamedTuple):
+    alpha: float
+    n_views: int
+    roles: Roles | None
+    """None is the control: as many views as the base roles keep, picked at random."""
+
+
+@dataclass(frozen=True)
+class _Grid:
+    alphas: list[float]
+    counts: list[int]
+    role_sets: list[Roles]
+    base: _Cell
+
+    @property
+    def cells(self) -> list[_Cell]:
+        return list(
+            itertools.starmap(_Cell, itertools.product(self.alphas, self.counts, [*self.role_sets, None]))
+        )
+
+
+class _Sweep(NamedTuple):
+    """One seed's run. The first axis is the examples."""
+
+    one_pass: Floats
+    values: Floats
+    """The headline figure in every cell."""
+    tallies: dict[_Cell, Floats]
+    """In the cells that the tables show."""
+    aggregated: Floats
+    passes: dict[int, float]
+
+
+def ablate(
+    data: Any,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    roles: Sequence[str | Sequence[str]] | None = None,
+    n_views: int | Sequence[int] | None = None,
+    alphas: Sequence[float] = (0.0, 0.25, 0.5, 0.75, 0.9),
+    seeds: Sequence[int] = (0,),
+    aggregates: Sequence[str] | None = None,
+    policies: Sequence[str] = (),
+    **options: Any,
+) -> Report:
+    """Vary each part of STTA on labelled data, starting from the `paper` preset with every view run.
+
+    Args:
+        data: As for `evaluate`.
+        out: A folder for report.html, results.json, results.csv, grid.csv and the cache of outputs.
+        roles: Role sets, such as "gold+bonus". By default all fifteen.
+        n_views: Counts of views. By default 1, 2, 4 and so on up to 32.
+        alphas: Weights of the original.
+        seeds: Each costs one more run; the figures are their means.
+        aggregates: Rivals of STTA. By default mean, max, vote and smote.
+        policies: Other view sets, such as "policy1" or "swap+delete". Each costs one more run per seed.
+        options: `model`, `targets`, `sample`, and the keywords of `wrap` that set the starting point.
+    """
+    n_views = [n_views] if isinstance(n_views, int) else n_views
+    roles = [roles] if isinstance(roles, str) else roles
+    named = EVERY_ROLE_SET if roles is None else [_split(each) for each in roles]
+    role_sets = [Settings(roles=each).roles for each in named]
+    for name, values in {"n_views": n_views or (), "alpha": alphas, "seed": seeds}.items():
+        for value in values:
+            Settings(**{name: value})  # type: ignore[arg-type]
+    if not seeds or 0 in (n_views or ()):
+        raise OptionError("ablate needs at least one seed, and counts of views from 1 up")
+    study = open_study(data, whole_images=True, **{"preset": "paper", **options})
+    if aggregates is None:
+        has_classes = study.engine.adapter.outputs != "values"
+        aggregates = ("mean", "max", *["vote"] * has_classes, "smote")
+    folder = None if out is None else Path(out)
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+    start = with_settings(study.engine, adaptive=False, aggregate="stta", keep_label=False)
+    grid = _grid(start, role_sets, n_views, alphas)
+    with cached(start, folder and folder / "cache.sqlite", study.probe) as engine:
+        others = {
+            name: with_settings(engine, views=_split(name), n_views=grid.base.n_views) for name in policies
+        }
+        shown, role_counts = _shown(grid, role_sets), RoleCounts()
+        sweeps = [_sweep(study, engine, seed, grid, shown, aggregates, role_counts) for seed in seeds]
+        one_pass = Run(sweeps[0].one_pass, 1.0)
+        results = _results(study, grid, shown, aggregates, sweeps, one_pass)
+        for name, other in others.items():
+            runs = [study.run_engine(with_settings(other, seed=seed), name) for seed in seeds]
+            results.append(study.result("policy", name, runs, one_pass))
+    main = Run(sweeps[0].tallies[grid.base], 1.0)
+    report = study.report("Which parts of STTA matter?", results, one_pass, main, roles=role_counts.shares())
+    if folder:
+        report.save(json=folder / "results.json", csv=folder / "results.csv", html=folder / "report.html")
+        _write_grid(folder / "grid.csv", study, grid, sweeps)
+    return report
+
+
+def _split(names: str | Sequence[str]) -> tuple[str, ...]:
+    return tuple(re.split("[+,]", names) if isinstance(names, str) else names)
+
+
+def _grid(
+    engine: Engine, role_sets: list[Roles], counts: Sequence[int] | None, alphas: Sequence[float]
+) -> _Grid:
+    available = most_views(with_settings(engine, n_views=max(counts or [_MOST_VIEWS])))
+    if not available:
+        raise OptionError("these settings make no views, so there is nothing to ablate")
+    settings = engine.settings
+    base = _Cell(settings.alpha, min(most_views(engine) or available, available), settings.roles)
+    wanted = {min(count, available) for count in counts or doublings(available)}
+    every_set = dict.fromkeys([*role_sets, settings.roles, *_SELECTIONS.values()])
+    return _Grid(sorted({*alphas, base.alpha}), sorted({*wanted, base.n_views}), list(every_set), base)
+
+
+def _shown(grid: _Grid, role_sets: list[Roles]) -> list[tuple[str, str, _Cell]]:
+    """The group, name and cell of each row: the base, then one thing varied at a time."""
+    base = grid.base
+    selections = {"both (STTA)": base.roles, **_SELECTIONS, "random subset, same size": None}
+    return [
+        ("", "selecttta", base),
+        *(("selection", name, base._replace(roles=roles)) for name, roles in selections.items()),
+        *(("roles", "+".join(roles), base._replace(roles=roles)) for roles in role_sets),
+        *(("alpha", f"{alpha:g}", base._replace(alpha=alpha)) for alpha in grid.alphas),
+        *((CURVE, f"stta, {count}", base._replace(n_views=count)) for count in grid.counts),
+    ]
+
+
+def _rival_counts(grid: _Grid) -> list[int]:
+    """Rivals are mixed one count at a time, so a long list of counts is thinned for them."""
+    thinned = {*doublings(grid.counts[-1]), grid.base.n_views}
+    return [count for count in grid.counts if len(grid.counts) <= 8 or count in thinned]
+
+
+def _sweep(
+    study: Study,
+    engine: Engine,
+    seed: int,
+    grid: _Grid,
+    shown: list[tuple[str, str, _Cell]],
+    aggregates: Sequence[str],
+    role_counts: RoleCounts,
+) -> _Sweep:
+    engine = with_settings(engine, seed=seed, n_views=grid.counts[-1])
+    rivals = [with_settings(engine, aggregate=name) for name in aggregates]
+    place_of = {cell: place for place, cell in enumerate(grid.cells)}
+    places = [place_of[cell] for _, _, cell in shown]
+    scorer, rng, rival_counts = study.scorer, np.random.default_rng(seed), _rival_counts(grid)
+    base_roles = list(map(set, grid.role_sets)).index(set(grid.base.roles or ()))
+    one_pass, values, tallies, passes = [], [], [], []
+    aggregated: list[Any] = []
+    for outcome, target in zip(study.outcomes(engine, f"seed {seed}"), study.targets, strict=True):
+        kept = kept_views(outcome, grid.counts, grid.role_sets)
+        control = kept[:, [base_roles]]
+        for row, count in zip(control, grid.counts, strict=True):
+            rng.shuffle(row[0, :count])
+        table = tally_blends(outcome, np.hstack([kept, control]), grid.alphas, scorer, target)
+        table = table.reshape(len(place_of), -1)
+        one_pass.append(scorer.tally(outcome.original[None], target)[0])
+        values.append(scorer.values(table).astype(np.float32))
+        tallies.append(table[places])
+        aggregated.append(tally_engines(outcome, rivals, rival_counts, scorer, target) if rivals else [])
+        passes.append([outcome.passes_for(count) for count in grid.counts])
+        role_counts.add(outcome, grid.base.n_views)
+    return _Sweep(
+        np.array(one_pass),
+        np.array(values),
+        dict(zip((cell for _, _, cell in shown), np.stack(tallies, axis=1), strict=True)),
+        np.array(aggregated),
+        dict(zip(grid.counts, np.mean(passes, axis=0), strict=True)),
+    )
+
+
+def _results(
+    study: Study,
+    grid: _Grid,
+    shown: list[tuple[str, str, _Cell]],
+    aggregates: Sequence[str],
+    sweeps: list[_Sweep],
+    one_pass: Run,
+) -> list[Result]:
+    results = [study.result("", "single", [one_pass], one_pass)]
+    for group, name, cell in shown:
+        runs = [Run(sweep.tallies[cell], sweep.passes[cell.n_views]) for sweep in sweeps]
+        settings = {"aggregate": "stta", "n_views": cell.n_views, "alpha": cell.alpha}
+        results.append(study.result(group, name, runs, one_pass, **settings))
+    for (column, name), (row, count) in itertools.product(
+        enumerate(aggregates), enumerate(_rival_counts(grid))
+    ):
+        runs = [Run(sweep.aggregated[:, row, column], sweep.passes[count]) for sweep in sweeps]
+        results.append(study.result(CURVE, f"{name}, {count}", runs, one_pass, aggregate=name, n_views=count))
+        if count == grid.base.n_views:
+            results.append(study.result("aggregator", name, runs, one_pass, aggregate=name, n_views=count))
+    return results
+
+
+def _write_grid(path: Path, study: Study, grid: _Grid, sweeps: list[_Sweep]) -> None:
+    values = np.mean([sweep.values for sweep in sweeps], axis=0, dtype=float).T
+    changes = compare(values, study.scorer.values(sweeps[0].one_pass).astype(np.float32))
+    rows = (
+        {
+            **cell._asdict(),
+            "roles": "+".join(cell.roles or ["random subset"]),
+            study.scorer.headline: float(row.mean()),
+            **dict(zip(("change", "change_low", "change_high", "p_value"), change, strict=False)),
+        }
+        for cell, row, change in zip(grid.cells, values, changes, strict=True)
+    )
+    write_csv(path, rows)

@@ -1,0 +1,78 @@
+"""The `evaluate` command: one pass against TTA on labelled data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from selecttta import registry
+from selecttta.assembly import with_settings
+from selecttta.errors import unknown
+from selecttta.evaluation.report import CURVE, PathOrNone, Report, Result
+from selecttta.evaluation.study import Run, Study, open_study
+from selecttta.evaluation.sweep import RoleCounts, doublings, most_views, tally_engines
+from selecttta.io.files import check_writable
+
+
+def evaluate(
+    data: Any,
+    *,
+    methods: Sequence[str] | None = None,
+    json: PathOrNone = None,
+    csv: PathOrNone = None,
+    report: PathOrNone = None,
+    **options: Any,
+) -> Report:
+    """Measure whether TTA helps a model, and what it costs.
+
+    Args:
+        data: A labelled file or folder, or a list of inputs whose labels are given as `targets=`.
+        methods: Aggregators, which run on every view, and presets to show beside "single" (one pass)
+            and "selecttta" (the given settings). By default mean, max and vote.
+        json, csv, report: Files to write the figures and the HTML page to.
+        options: `model`, `sample`, `threshold`, `threshold_label`, and the keywords of `wrap`.
+    """
+    for path in filter(None, (json, csv, report)):
+        check_writable(path, inputs=[data])
+    study = open_study(data, **options)
+    engine, presets = study.engine, registry.presets(study.engine.adapter.task)
+    if methods is None:
+        methods = ("mean", "max") if engine.adapter.outputs == "values" else ("mean", "max", "vote")
+    for method in set(methods) - {*presets, *registry.aggregators()}:
+        raise unknown("method", method, [*registry.aggregators(), *presets])
+
+    engines = {"single": with_settings(engine, n_views=0), "selecttta": engine}
+    engines |= {name: with_settings(engine, name) for name in methods if name in presets}
+    for each in engines.values():
+        each.adapter.wrapper(each).explain(study.inputs[:1])  # Start-up costs are no part of the times.
+    runs = {name: study.call_wrapper(each, name) for name, each in engines.items()}
+    results = [study.result("", name, [run], runs["single"]) for name, run in runs.items()]
+    roles = RoleCounts()
+    if (aggregates := [name for name in methods if name not in presets]) and most_views(engine):
+        results += _on_every_view(study, aggregates, runs["single"], roles)
+    made = study.report("Does TTA help?", results, runs["single"], runs["selecttta"], roles=roles.shares())
+    made.save(json=json, csv=csv, html=report)
+    return made
+
+
+def _on_every_view(study: Study, aggregates: Sequence[str], one_pass: Run, roles: RoleCounts) -> list[Result]:
+    """The aggregators share one exhaustive run, which also gives each its curve over fewer views."""
+    exhaustive = with_settings(study.engine, adaptive=False)
+    names = list(dict.fromkeys(["stta", *aggregates]))
+    engines = [with_settings(exhaustive, aggregate=name) for name in names]
+    counts = doublings(most_views(exhaustive))
+    tallies, passes = [], []
+    for outcome, target in zip(study.outcomes(exhaustive, "every view"), study.targets, strict=True):
+        tallies.append(tally_engines(outcome, engines, counts, study.scorer, target))
+        passes.append([outcome.passes_for(count) for count in counts])
+        roles.add(outcome, counts[-1])
+    table, costs = np.array(tallies), np.mean(passes, axis=0)
+    whole, curves = [], []
+    for column, name in enumerate(names):
+        for row, count in enumerate(counts):
+            run = [Run(table[:, row, column], costs[row])]
+            curves.append(
+                study.result(CURVE, f"{name}, {count}", run, one_pass, aggregate=name, n_views=count)
+            )
+        whole.append(study.result("", name, run, one_pass))
+    return whole + curves

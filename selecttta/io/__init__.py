@@ -1,0 +1,1 @@
+"""Files in and out: tables, the journal of a long run, and text for terminals and pages."""

@@ -1,0 +1,1 @@
+"""The method itself, for any modality. Start with engine.py."""
