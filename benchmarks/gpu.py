@@ -123,8 +123,8 @@ def masks(arguments, dtype):
 
 def logs(arguments, dtype):
     from selecttta_welllog import load_unet, wrap_segmenter
-    from selecttta_welllog.segmenting import segment
-    from selecttta_welllog.strip import ink_of
+    from selecttta_welllog.cut.strip import ink_of
+    from selecttta_welllog.segment.segmenter import segment
 
     unet, rows = load_unet().to(arguments.device, dtype), 30_000
     job = {"track": "350:740@33000", "depth": {12000: 0, 12000 + rows: rows / 10}, "depth_unit": "ft"}

@@ -15,7 +15,7 @@ from clocked import forward_clock
 from common import DoItYourself, parser, read_split, timed
 from damage import damaged
 from product_commands import commands
-from welllog_cases import print_table
+from welllog.cases import print_table
 
 METHODS = ("One pass", "Do-it-yourself", "Wrapper", "`explain`")
 

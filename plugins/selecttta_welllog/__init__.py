@@ -4,19 +4,19 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from selecttta_welllog.bench import write_bench
-    from selecttta_welllog.metrics import curve_error
+    from selecttta_welllog.evaluation.error import curve_error
     from selecttta_welllog.results import Digitized
-    from selecttta_welllog.segmenting import wrap_segmenter
-    from selecttta_welllog.weights import load_unet
+    from selecttta_welllog.segment.segmenter import wrap_segmenter
+    from selecttta_welllog.segment.weights import load_unet
+    from selecttta_welllog.write.bench import write_bench
 
 # These import torch and OpenCV, which `selecttta --help` must not wait for.
 _MODULE_OF = {
     "Digitized": "results",
-    "curve_error": "metrics",
-    "load_unet": "weights",
-    "wrap_segmenter": "segmenting",
-    "write_bench": "bench",
+    "curve_error": "evaluation.error",
+    "load_unet": "segment.weights",
+    "wrap_segmenter": "segment.segmenter",
+    "write_bench": "write.bench",
 }
 
 __all__ = ["Digitized", "curve_error", "load_unet", "wrap_segmenter", "write_bench"]

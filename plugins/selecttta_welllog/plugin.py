@@ -15,7 +15,7 @@ WEIGHTS = Source(
     "segmentation",
     claims=bool,
     read=list,
-    load=Deferred("selecttta_welllog.weights:load_unet"),
+    load=Deferred("selecttta_welllog.segment.weights:load_unet"),
     default_model="dice",
 )
 """Only ever used to load a model."""
@@ -116,10 +116,10 @@ def selecttta_sources() -> list[Source]:
         Source(
             "segmentation",
             _holds_traces,
-            Deferred("selecttta_welllog.scoring:read_windows"),
-            Deferred("selecttta_welllog.segmenting:wrap_segmenter"),
+            Deferred("selecttta_welllog.evaluation.scorer:read_windows"),
+            Deferred("selecttta_welllog.segment.segmenter:wrap_segmenter"),
             default_model="dice",
-            scorer=Deferred("selecttta_welllog.scoring:CurveScorer"),
+            scorer=Deferred("selecttta_welllog.evaluation.scorer:CurveScorer"),
         )
     ]
 
@@ -130,7 +130,7 @@ def selecttta_commands() -> list[Command]:
         Command(
             "digitize",
             "Turn the curves of a paper well log into a LAS or CSV file.",
-            "selecttta_welllog.digitizing:digitize",
+            "selecttta_welllog.commands.digitize:digitize",
             _digitize_arguments,
             _report,
             models=WEIGHTS,
@@ -138,20 +138,20 @@ def selecttta_commands() -> list[Command]:
         Command(
             "preview",
             "Draw a well log with pixel rulers and the tracks found on it.",
-            "selecttta_welllog.previewing:preview",
+            "selecttta_welllog.commands.preview:preview",
             _preview_arguments,
         ),
         Command(
             "replay",
             "Digitize again from a settings file, or from each one in a folder.",
-            "selecttta_welllog.replaying:replay",
+            "selecttta_welllog.commands.replay:replay",
             _replay_arguments,
             _report_each,
         ),
         Command(
             "train_unet",
             "Train the well-log U-Net on generated logs.",
-            "selecttta_welllog.training:train_unet",
+            "selecttta_welllog.training.unet:train_unet",
             _training_arguments,
         ),
     ]

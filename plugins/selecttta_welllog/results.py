@@ -7,10 +7,10 @@ import numpy as np
 
 from selecttta.tables import format_table
 from selecttta_welllog.arrays import Floats, Ints, runs
-from selecttta_welllog.plan import Curve
-from selecttta_welllog.scales import DepthTies
-from selecttta_welllog.strip import Strip
-from selecttta_welllog.tracing import Doubt, Trace
+from selecttta_welllog.choose.tracer import Doubt, Trace
+from selecttta_welllog.cut.strip import Strip
+from selecttta_welllog.plan.notation import Curve
+from selecttta_welllog.plan.scales import DepthTies
 
 _GAPS_SHOWN = 12
 

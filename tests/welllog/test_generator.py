@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from selecttta_welllog.strip import ink_of, to_column
+from selecttta_welllog.cut.strip import ink_of, to_column
 from selecttta_welllog.synthetic import Stroke, generate_log, photograph
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from selecttta import InputError
 from selecttta_welllog import curve_error
-from selecttta_welllog.plan import parse_ties, parse_tracks
+from selecttta_welllog.plan.notation import parse_ties, parse_tracks
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,9 @@ import torch
 from safetensors.torch import save_file
 
 import selecttta
-from selecttta_welllog import load_unet, training
-from selecttta_welllog.weights import SHIPPED, load_tensors
+from selecttta_welllog import load_unet
+from selecttta_welllog.segment.weights import SHIPPED, load_tensors
+from selecttta_welllog.training import unet as training
 
 SMALL = {"logs": 10, "epochs": 2}
 

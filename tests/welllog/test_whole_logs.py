@@ -9,9 +9,9 @@ import pytest
 
 import selecttta
 from selecttta_welllog import curve_error
+from selecttta_welllog.choose.tracer import Tracer
 from selecttta_welllog.synthetic import Stroke
 from selecttta_welllog.synthetic.noise import wave
-from selecttta_welllog.tracing import Tracer
 
 
 def assert_right(values, truth, coverage=0.95):

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from selecttta_welllog.arrays import Floats, Pixels
-from selecttta_welllog.strip import LEFT_EDGE, TRACK_WIDTH, Strip, array_reader, cut_strip, ink_of
+from selecttta_welllog.cut.strip import LEFT_EDGE, TRACK_WIDTH, Strip, array_reader, cut_strip, ink_of
 from selecttta_welllog.synthetic.grid import draw_grid, random_divisions
 from selecttta_welllog.synthetic.noise import field, log_uniform, wave
 from selecttta_welllog.synthetic.pen import dash, draw_lines, visible_pieces

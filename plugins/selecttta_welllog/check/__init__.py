@@ -1,0 +1,1 @@
+"""Check: whether the paper agrees with the depth ties."""

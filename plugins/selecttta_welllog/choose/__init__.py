@@ -1,0 +1,1 @@
+"""Choose: which curve and which lap each piece of a path belongs to."""

@@ -1,0 +1,112 @@
+"""Keeps to the picked curve among several of one line style."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import binary_erosion, maximum_filter1d, uniform_filter1d
+from scipy.special import softmax
+
+from selecttta_welllog.arrays import Flags, Floats, both_ways
+from selecttta_welllog.choose.strands import Strands, cut_steps
+from selecttta_welllog.choose.weaver import hypotheses, scores, shipped_layers, weigh
+from selecttta_welllog.cut.strip import LEFT_EDGE, RIGHT_EDGE
+from selecttta_welllog.trace.paths import Path, Point
+
+# Lengths are in strip pixels, and evidence is in nats.
+PICK_REACH = 6
+_PICKED = 200.0
+_WRAPS, _WRAP_ROWS = 5.0, 1000
+_SURE, _CERTAIN = 0.9, 0.995
+_CLOSE = 18
+_RUN_UP = 48
+_SPARE_ROW = 0.02
+
+
+class Choice(NamedTuple):
+    path: Path
+    """The likeliest course of the curve."""
+    ambiguous: Flags
+    """It may as well be somewhere else."""
+    rival: Path
+    """The course that takes the next likeliest stroke wherever there is a doubt."""
+
+
+def choose_among(strands: Strands, picks: Sequence[Point], others: Sequence[Point], wraps: int = 0) -> Choice:
+    """Follow the curve that passes the `picks`, and not the points picked for `others`.
+
+    `wraps` is 1 if this curve has a backup scale and another has none, and -1 if it is the other way round.
+    """
+    evidence = wraps * _wrap_evidence(strands)
+    for point, sign in (dict.fromkeys(others, -1) | dict.fromkeys(picks, 1)).items():
+        distance, (row, _), index = min((*strands.path[at].nearest(point), at) for at in range(len(evidence)))
+        # A pick on a stroke that two curves share chooses neither.
+        if distance <= PICK_REACH and strands.clear[index, row]:
+            evidence[index, row] = sign * _PICKED
+    if evidence.max() < _PICKED:
+        return Choice(strands.path[-1], np.ones(len(evidence[0]), bool), strands.path[-1])
+    return _choose(strands, _chance(strands, evidence))
+
+
+def _wrap_evidence(strands: Strands) -> Floats:
+    """[strand, row]. Wraps come in runs, and a run counts once."""
+    path = strands.path
+    left, right = path.present & (path.low <= LEFT_EDGE + 2), path.present & (path.high >= RIGHT_EDGE - 2)
+    near_left, near_right = (maximum_filter1d(side.any(0), 7) for side in (left, right))
+    wrapping = strands.clear & ((left & near_right & ~right) | (right & near_left & ~left))
+    nearby = uniform_filter1d(wrapping.sum(0, dtype=float), _WRAP_ROWS, mode="constant") * _WRAP_ROWS
+    return np.asarray(_WRAPS * wrapping / nearby.clip(1))
+
+
+def _chance(strands: Strands, evidence: Floats) -> Floats:
+    """[strand, row]: the chance that the curve is there."""
+    first = _from_picks(strands, evidence)
+    # A second opinion comes from the mirror image. It starts from the furthest rows that are certain, and so
+    # knows the curve's looks before it passes the pick.
+    certain = np.flatnonzero(binary_erosion((first * strands.clear).max(0) > _CERTAIN, np.ones(9)))
+    evidence = evidence.copy()
+    for row in np.r_[certain[:1], certain[-1:]]:
+        evidence[first[:, row].argmax(), row] = _PICKED
+    return (first + _from_picks(strands.mirrored(), evidence)) / 2
+
+
+def _from_picks(strands: Strands, evidence: Floats) -> Floats:
+    """Down from the first pick and up from the last. Between them, the surer pass has the greater say."""
+    up = slice(None, None, -1)
+    passes = np.array([_follow(strands, evidence), _follow(strands.rows(up), evidence[:, up])[:, up]])
+    return np.asarray(softmax(np.nanmean(np.log(passes + 1e-9), axis=0), axis=0))
+
+
+def _follow(strands: Strands, evidence: Floats) -> Floats:
+    """The chances from just above the first pick downwards, and NaN before."""
+    row, curve = np.argwhere(evidence.T >= _PICKED)[0]
+    piece_starts = [start for start, _ in strands.path[curve].where(strands.clear[curve]).stretches()]
+    top = max(row - _RUN_UP, *(start for start in piece_starts if start <= row))
+    steps = cut_steps(strands.rows(slice(top, None)))
+    step_of = np.searchsorted(steps.start, np.arange(evidence.shape[1] - top), "right") - 1
+    on_strand = hypotheses(len(evidence))[:, curve]
+    said = np.zeros((len(steps.start), len(on_strand)))
+    # The spare curve is there to take stray marks and ruled lines, and not a curve's own stroke.
+    lively = (
+        strands.clear & (strands.path.own > 0.8) & (np.abs(np.gradient(strands.path.centre, axis=1)) > 0.1)
+    )
+    by_row = evidence.T @ on_strand.T - _SPARE_ROW * lively.T @ hypotheses(len(evidence))[:, -1].T
+    np.add.at(said, step_of, by_row[top:])
+    fits = weigh(steps, said, shipped_layers())
+    to, onward = both_ways(lambda step: scores(fits[step]), said)
+    chance = np.full(evidence.shape, np.nan)
+    chance[:, top:] = (softmax(to + onward, axis=1) @ on_strand)[step_of].T
+    return chance
+
+
+def _choose(strands: Strands, chance: Floats) -> Choice:
+    path, rows = strands.path, np.arange(chance.shape[1])
+    second, best = np.argsort(chance, axis=0)[-2:]
+    second = np.where((chance[second, rows] > 1 - _SURE) & path.present[second, rows], second, best)
+    # Where all that the curve could be lies close together, it does not matter which it is.
+    alike = path.present & (np.abs(path.centre - path.centre[best, rows]) <= _CLOSE)
+    sure = path.present[best, rows] & ((chance * alike).sum(0) > _SURE)
+    # Where one curve sweeps across another, their stroke says little of either.
+    readable = path.where(path.present & ~(strands.touching & (path.high - path.low > _CLOSE)))
+    ambiguous = ~sure & ((chance * path.present).sum(0) > 1 - _SURE)
+    return Choice(readable[best, rows], ambiguous, readable[second, rows])

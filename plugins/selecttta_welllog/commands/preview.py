@@ -1,0 +1,140 @@
+"""`preview`: the scan with pixel rulers and its tracks, from which the flags of `digitize` can be read."""
+
+import os
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import cv2
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import AutoMinorLocator, MaxNLocator
+from scipy.ndimage import gaussian_filter1d, median_filter, percentile_filter
+from scipy.signal import find_peaks
+
+from selecttta.errors import InputError, OptionError
+from selecttta.files import check_writable, replacing
+from selecttta_welllog.arrays import Floats, Pixels, runs
+from selecttta_welllog.cut.scan import Scan, ScanSource
+from selecttta_welllog.cut.strip import ink_of
+from selecttta_welllog.follow.course import Course, follow_track
+from selecttta_welllog.plan.notation import NARROWEST_TRACK, Edges, parse_rows
+
+_SEARCH_WIDTH = 1000
+_SEARCHED_BANDS = 40
+_PICTURE_PIXELS = 12_000_000
+_PANEL_HEIGHT = 3000
+_GRID_LEVELS = (0.08, 0.16, 0.3)
+_DPI = 100
+_RULER = 70
+
+
+@dataclass(frozen=True)
+class Preview:
+    """`tracks` are edges for `--track`; `sections` are the spans of rows that have a grid."""
+
+    size: tuple[int, int]
+    tracks: tuple[str, ...]
+    sections: tuple[tuple[int, int], ...]
+
+    def __str__(self) -> str:
+        lines = ["{} x {} pixels".format(*self.size), *(f"--track {track}" for track in self.tracks)]
+        lines += [f"grid in rows {top} to {bottom}" for top, bottom in self.sections]
+        return "\n".join(lines if self.tracks else [*lines, "no track found; read its edges off the rulers"])
+
+
+def preview(
+    scan: ScanSource, *, out: str | os.PathLike[str], rows: str | tuple[int, int] | None = None
+) -> Preview:
+    """Write a PNG of the scan, or of its `rows` ("TOP:BOTTOM"). Tracks that touch are found as one."""
+    if Path(out).suffix.lower() != ".png":
+        raise OptionError(f"--out must end in .png, not {os.fspath(out)!r}")
+    span = None if rows is None else parse_rows(rows)
+    check_writable(out, [scan])
+    page = Scan(scan)
+    top, bottom = span or (0, page.height)
+    if not 0 <= top < bottom <= page.height:
+        raise InputError(f"rows {top} to {bottom} are not within the scan, which has {page.height}")
+    found = _find_tracks(page, top, bottom)
+    courses = [follow_track(page.read, top, bottom, edges) for edges in found]
+    with replacing(out) as temporary:
+        _draw(page, top, bottom, courses).savefig(temporary, dpi=_DPI, pil_kwargs={"compress_level": 1})
+    tracks = []
+    for edges, course in zip(found, courses, strict=True):
+        row = int(edges.row or 0)
+        left, right = np.clip([course.left[row - top], course.right[row - top]], 0, page.width)
+        tracks.append(f"{left:.0f}:{right:.0f}@{row}")
+    sections = runs(np.any([~course.no_grid for course in courses], axis=0)) if courses else []
+    long = tuple((top + start, top + stop) for start, stop in sections if stop - start > page.width / 4)
+    return Preview((page.width, page.height), tuple(tracks), long)
+
+
+def _shrunk(page: Scan, top: int, bottom: int, zoom: float) -> Pixels:
+    size = (max(1, round(page.width * zoom)), max(1, round((bottom - top) * zoom)))
+    return cv2.resize(page.read(top, bottom, 0, page.width), size, interpolation=cv2.INTER_AREA)
+
+
+def _find_tracks(page: Scan, top: int, bottom: int) -> list[Edges]:
+    """Depth lines darken a track from edge to edge, and leave the margins and the depth column white."""
+    zoom, height = _SEARCH_WIDTH / page.width, min(max(1, page.width // 4), bottom - top)
+    starts = np.unique(np.linspace(top, bottom - height, _SEARCHED_BANDS).astype(int))
+    findings = []
+    for start in starts:
+        profile = ink_of(_shrunk(page, start, start + height, zoom)).mean(0)
+        lines = find_peaks(gaussian_filter1d(profile, 0.8), prominence=15)[0]
+        for spans in filter(None, (_gridded_spans(profile, lines, level) for level in _GRID_LEVELS)):
+            findings.append(
+                [Edges(left / zoom, right / zoom, int(start + height // 2)) for left, right in spans]
+            )
+    findings = [found for found in findings if all(e.right - e.left >= NARROWEST_TRACK for e in found)]
+    if not findings:
+        return []
+    # Headers and stains each give their own answer; the log gives the same widths again and again.
+    widths = [np.array([edges.right - edges.left for edges in found]) * zoom for found in findings]
+    agreeing = [sum(len(a) == len(b) and np.abs(a - b).max() < 6 for b in widths) for a in widths]
+    # A stained depth column joins two tracks into one, so two that are found apart count for more.
+    votes = [
+        count * width.sum() ** 2 * min(len(width), 2) ** 2
+        for count, width in zip(agreeing, widths, strict=True)
+    ]
+    return findings[int(np.argmax(votes))]
+
+
+def _gridded_spans(profile: Floats, lines: Pixels, level: float) -> list[tuple[int, int]]:
+    floor = percentile_filter(profile, 30, 13)
+    paper, grid = np.percentile(floor, [2, 60])
+    spans = []
+    for start, stop in runs(median_filter(floor, 15) > paper + level * (grid - paper)):
+        inside = lines[(lines > start - 12) & (lines < stop + 12)]
+        if len(inside) >= 5 and stop - start > _SEARCH_WIDTH / 10:
+            left, right = (inside[np.abs(inside - end).argmin()] for end in (start, stop))
+            spans.append(
+                (left if abs(left - start) < 12 else start, right if abs(right - stop) < 12 else stop)
+            )
+    return spans
+
+
+def _draw(page: Scan, top: int, bottom: int, courses: list[Course]) -> Figure:
+    """A long scan is folded into panels, each with its own rulers."""
+    zoom = min(1.0, 4000 / page.width, np.sqrt(_PICTURE_PIXELS / (page.width * (bottom - top))))
+    bounds = np.linspace(top, bottom, int(np.ceil((bottom - top) * zoom / _PANEL_HEIGHT)) + 1).astype(int)
+    width, height = page.width * zoom, (bounds[1] - top) * zoom
+    whole = ((len(bounds) - 1) * (width + _RULER) + 20, height + _RULER)
+    figure = Figure((whole[0] / _DPI, whole[1] / _DPI))
+    for index, (start, stop) in enumerate(pairwise(bounds)):
+        corner = ((index * (width + _RULER) + _RULER) / whole[0], _RULER / 2 / whole[1])
+        axes = figure.add_axes((*corner, width / whole[0], height / whole[1]))
+        extent = (-0.5, page.width - 0.5, stop - 0.5, start - 0.5)
+        picture = cv2.cvtColor(_shrunk(page, start, stop, zoom), cv2.COLOR_GRAY2RGBA)
+        axes.imshow(picture, extent=extent, aspect="auto", interpolation="nearest")
+        rows = np.arange(start, stop, max(1, int(1 / zoom)))
+        for course in courses:
+            for edge in (course.left, course.right):
+                axes.plot(np.where(course.lost, np.nan, edge)[rows - top], rows, "r", linewidth=0.8)
+        axes.set(xlim=extent[:2], ylim=extent[2:])
+        axes.tick_params(which="both", top=True, labeltop=True, right=True, labelsize=8)
+        axes.ticklabel_format(style="plain", useOffset=False)
+        for axis, length in ((axes.xaxis, width), (axes.yaxis, height)):
+            axis.set_major_locator(MaxNLocator(max(2, int(length / 60)), steps=[1, 2, 5, 10], integer=True))
+            axis.set_minor_locator(AutoMinorLocator(10 if zoom > 0.5 else 5))
+    return figure

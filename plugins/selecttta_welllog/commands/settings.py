@@ -1,0 +1,87 @@
+"""Settings files: everything that a run of `digitize` was given, as JSON."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from selecttta.errors import OptionError, unknown
+from selecttta.settings import SETTING_NAMES, Settings, load_config
+from selecttta_welllog.segment.weights import SHIPPED
+
+FORMAT = "selecttta-digitize/1"
+_PATHS = ("scan", "out", "overlay")
+_REQUIRED = ("scan", "track", "depth", "depth_unit", "out")
+_OPTIONAL = ("curve", "backup", "pick", "step", "fixed_edges", "well", "uwi", "model", "overlay")
+_KEYS = (*_REQUIRED, *_OPTIONAL, *SETTING_NAMES, "preset", "outputs", "tile", "halo", "doubt", "register")
+
+
+def settings_text(
+    path: str | os.PathLike[str], given: Mapping[str, Any], options: Mapping[str, Any], resolved: Settings
+) -> str:
+    """The file's content. Paths in it start from its folder, so that the two can move together."""
+    if given["out"] is None or not isinstance(given["scan"], str | os.PathLike):
+        raise OptionError("saved settings need the scan as a file, and a file to write (--out)")
+    folder = Path(path).resolve().parent
+    content = {"format": FORMAT} | {
+        name: value for name, value in given.items() if value not in (None, "", (), [])
+    }
+    for name in _path_keys(content):
+        content[name] = Path(os.path.relpath(Path(content[name]).resolve(), folder)).as_posix()
+    tta = load_config(options["config"]) if options.get("config") else {}
+    tta |= {name: value for name, value in options.items() if value is not None}
+    tta = {name: value for name, value in tta.items() if name not in ("config", "device", "task")}
+    # Defaults are spelled out, so that a later release with other ones replays the same run.
+    content |= tta | {name: getattr(resolved, name) for name in SETTING_NAMES}
+    lines = []
+    for name, value in content.items():
+        if name not in ("format", *_KEYS):
+            raise unknown("setting to save", name, _KEYS)
+        try:
+            lines.append(f"  {json.dumps(name)}: {json.dumps(value, ensure_ascii=False)}")
+        except TypeError:
+            raise OptionError(
+                f"saved settings hold names and numbers only, and {name} is {value!r}"
+            ) from None
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """The keywords of `digitize`."""
+    try:
+        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+    except (OSError, ValueError) as error:
+        raise OptionError(f"cannot read the settings: {error}") from None
+    found = content.pop("format", None) if isinstance(content, dict) else None
+    if found != FORMAT:
+        raise OptionError(f"the settings have the format {found!r}; this release reads {FORMAT!r}")
+    for name in (name for name in _REQUIRED if content.get(name) is None):
+        raise OptionError(f'the settings lack "{name}"')
+    for name in (name for name in content if name not in _KEYS):
+        raise unknown("setting", name, _KEYS)
+    if not isinstance(content.get("fixed_edges", False), bool):
+        raise OptionError(f'"fixed_edges" must be true or false, not {content["fixed_edges"]!r}')
+    for name in _path_keys(content):
+        if not isinstance(content[name], str):
+            raise OptionError(f'"{name}" must be a path, not {content[name]!r}')
+        content[name] = path.resolve().parent / content[name]
+    return dict(content)
+
+
+def names_code(model: object) -> bool:
+    """Whether a model is given as "module:factory", which runs that module."""
+    return isinstance(model, str) and ":" in model and not Path(model).drive
+
+
+def _path_keys(content: Mapping[str, Any]) -> list[str]:
+    model = content.get("model")
+    is_file = isinstance(model, str | os.PathLike) and not names_code(model) and model not in SHIPPED
+    return [name for name in _PATHS if content.get(name) is not None] + ["model"] * is_file
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    names = [name for name, _ in pairs]
+    for name in (name for name in names if names.count(name) > 1):
+        raise ValueError(f'"{name}" is given twice; put its values in one list')
+    return dict(pairs)

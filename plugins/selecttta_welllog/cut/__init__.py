@@ -1,0 +1,1 @@
+"""Cut: a track taken out of the scan and straightened."""

@@ -1,0 +1,1 @@
+"""Errors of traced curves, and their scorer for `selecttta evaluate`."""

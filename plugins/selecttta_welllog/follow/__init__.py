@@ -1,0 +1,1 @@
+"""Follow: where a track's borders run down the scan."""

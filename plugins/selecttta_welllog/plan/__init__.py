@@ -1,0 +1,1 @@
+"""What the user asked for: tracks, curves, scales and depth ties."""

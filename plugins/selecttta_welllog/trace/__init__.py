@@ -1,0 +1,1 @@
+"""Trace: the paths that strokes take down a strip."""

@@ -1,0 +1,1 @@
+"""Write: the tables, pictures and pages that a run leaves."""
