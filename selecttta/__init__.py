@@ -9,42 +9,72 @@ from selecttta.hooks import Command, Record, Source, Task, hookimpl
 if TYPE_CHECKING:
     from selecttta.assembly import wrap
     from selecttta.checks import check_adapter, check_view
-    from selecttta.method.adapter import Adapter, Reading
-    from selecttta.method.views import Repair, Repairs, View
-    from selecttta.prediction import Prediction
+    from selecttta.evaluation.scorers import Scorer
+    from selecttta.method.adapter import Adapter
+    from selecttta.method.copies import Copy, Reading, WayBack
+    from selecttta.method.engine import Engine
+    from selecttta.method.evidence import Evidence
+    from selecttta.method.gate import Gate
+    from selecttta.method.heads import Head
+    from selecttta.method.judge import Judge
+    from selecttta.method.outcome import Outcome
+    from selecttta.method.views import FunctionView, Repair, Repairs, View
+    from selecttta.prediction import Prediction, ViewReport
     from selecttta.predictor import Predictor
+    from selecttta.settings import Settings
+    from selecttta.wrapper import Wrapper
 
 # These import torch, which `selecttta --help` must not wait for.
-_MODULE_OF = {
-    "Adapter": "method.adapter",
-    "Prediction": "prediction",
-    "Predictor": "predictor",
-    "Reading": "method.adapter",
-    "Repair": "method.views",
-    "Repairs": "method.views",
-    "View": "method.views",
-    "check_adapter": "checks",
-    "check_view": "checks",
-    "wrap": "assembly",
+_NAMES_IN = {
+    "assembly": ["wrap"],
+    "checks": ["check_adapter", "check_view"],
+    "evaluation.scorers": ["Scorer"],
+    "method.adapter": ["Adapter"],
+    "method.copies": ["Copy", "Reading", "WayBack"],
+    "method.engine": ["Engine"],
+    "method.evidence": ["Evidence"],
+    "method.gate": ["Gate"],
+    "method.heads": ["Head"],
+    "method.judge": ["Judge"],
+    "method.outcome": ["Outcome"],
+    "method.views": ["FunctionView", "Repair", "Repairs", "View"],
+    "prediction": ["Prediction", "ViewReport"],
+    "predictor": ["Predictor"],
+    "settings": ["Settings"],
+    "wrapper": ["Wrapper"],
 }
+_MODULE_OF = {name: module for module, names in _NAMES_IN.items() for name in names}
 
 __all__ = [
     "Adapter",
     "Command",
+    "Copy",
+    "Engine",
+    "Evidence",
+    "FunctionView",
+    "Gate",
+    "Head",
     "InputError",
+    "Judge",
     "ModelError",
     "OptionError",
+    "Outcome",
     "Prediction",
     "Predictor",
     "Reading",
     "Record",
     "Repair",
     "Repairs",
+    "Scorer",
     "SelectTTAError",
+    "Settings",
     "Source",
     "Task",
     "View",
     "ViewError",
+    "ViewReport",
+    "WayBack",
+    "Wrapper",
     "check_adapter",
     "check_view",
     "hookimpl",

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from selecttta import registry
+from selecttta.aggregators import FunctionAggregator
 from selecttta.errors import ModelError, OptionError, unknown
 from selecttta.method.adapter import Adapter
 from selecttta.method.engine import Engine
 from selecttta.method.heads import OUTPUT_KINDS
-from selecttta.method.mixing import FunctionAggregator
 from selecttta.method.views import Repair, View
 from selecttta.settings import SETTING_NAMES, Settings, load_config
+from selecttta.wrapper import Wrapper
 
 _OWN_KEYWORDS = ("task", "outputs", "labels", "preset", "config")
 
@@ -45,7 +46,7 @@ def wrap(
     chosen = {name: keywords.pop(name) for name in SETTING_NAMES if name in keywords}
     Settings(**chosen)  # Refuse a wrong value before any slow work on the model.
     adapter = _adapt(model, keywords)
-    return adapter.wrapper(build_engine(adapter, preset, keywords, **chosen))
+    return (adapter.wrapper or Wrapper)(build_engine(adapter, preset, keywords, **chosen))
 
 
 def with_settings(engine: Engine, preset: str | None = None, **changes: Any) -> Engine:
@@ -70,6 +71,7 @@ def build_engine(
         [view for view in views if isinstance(view, Repair)],
         FunctionAggregator(aggregate) if callable(aggregate) else aggregators[aggregate],
         options or {},
+        adapter.may_coincide(views),
     )
 
 

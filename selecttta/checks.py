@@ -2,18 +2,18 @@
 
 import copy
 import pickle
-import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from selecttta.errors import ModelError, ViewError
 from selecttta.method.adapter import Adapter
-from selecttta.method.heads import Head
-from selecttta.method.views import View, generator_for
+from selecttta.method.copies import Copy, restore_all
+from selecttta.method.views import View
+from selecttta.seeds import generator_for, global_states
+from selecttta.tensors import equal
 
 
 def check_view(view: View, items: Sequence[Any], *, invertible: bool = False) -> None:
@@ -27,27 +27,30 @@ def check_view(view: View, items: Sequence[Any], *, invertible: bool = False) ->
         if not holds:
             raise ViewError(f"the view {view.name} {problem}")
 
-    def copies(of: View, seed: int = 0) -> Sequence[Any]:
-        return of.apply_batch(items, [generator_for(seed, b"", index) for index in range(len(items))])
+    def draw(of: View, seed: int = 0) -> Sequence[Copy]:
+        return of.copies(items, [generator_for(seed, b"", index) for index in range(len(items))])
 
-    before, generators = copy.deepcopy(items), _global_generators()
+    def copies(of: View, seed: int = 0) -> list[Any]:
+        return [each.item for each in draw(of, seed)]
+
+    before, generators = copy.deepcopy(items), global_states()
     made = copies(view)
-    require(_equal(items, before), "changes its input in place")
-    require(_equal(generators, _global_generators()), "draws from a global random generator")
+    require(equal(items, before), "changes its input in place")
+    require(equal(generators, global_states()), "draws from a global random generator")
     require(len(made) == len(items), "does not make one copy per input")
-    require(_equal(made, copies(view)), "makes other copies from the same seed")
-    require(view.repeats or _equal(made, copies(view, seed=1)), "uses its generator; set random = True")
-    alone = [view.apply(item, generator_for(0, b"", index)) for index, item in enumerate(items)]
-    require(_equal(made, alone), "makes other copies in a batch than one at a time")
+    require(equal(made, copies(view)), "makes other copies from the same seed")
+    require(view.repeats or equal(made, copies(view, seed=1)), "uses its generator; set random = True")
+    alone = [view.copies([item], [generator_for(0, b"", index)])[0].item for index, item in enumerate(items)]
+    require(equal(made, alone), "makes other copies in a batch than one at a time")
     try:
         revived = pickle.loads(pickle.dumps(view))
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise ViewError(f"the view {view.name} does not pickle, so workers cannot get it: {error}") from None
-    require(_equal(made, copies(revived)), "makes other copies after pickling")
-    for item, altered in zip(items, made, strict=True) if invertible else ():
-        restored, seen = view.restore(altered, item)
+    require(equal(made, copies(revived)), "makes other copies after pickling")
+    for item, altered in zip(items, draw(view), strict=True) if invertible else ():
+        [restored], seen = restore_all([altered], [altered.item])
         require(restored.shape == item.shape, f"restores {tuple(item.shape)} as {tuple(restored.shape)}")
-        seen = torch.ones_like(item[0], dtype=torch.bool) if seen is None else seen
+        seen = torch.ones_like(item[0], dtype=torch.bool) if seen is None else seen[0]
         require(
             seen.dtype == torch.bool and seen.shape == item.shape[1:], "must give a boolean [*space] mask"
         )
@@ -71,29 +74,27 @@ def check_adapter(adapter: Adapter, inputs: Sequence[Any], *, tolerance: float =
     require(all(isinstance(key, bytes) for key in keys), "must give keys as bytes")
     require(len(set(keys)) == len(keys), "gives distinct inputs the same key")
     require(keys == [adapter.key(item) for item in copy.deepcopy(items)], "gives equal inputs different keys")
-    before = _model_state(adapter.model), _global_generators(), copy.deepcopy(items)
+    before = _model_state(adapter.model), global_states(), copy.deepcopy(items)
     readings = adapter.run(items)
     require(len(readings) == len(items), "does not return one reading per item")
-    require(_equal(before[0], _model_state(adapter.model)), "changes the model's mode, hooks or weights")
-    require(_equal(before[1], _global_generators()), "draws from a global random generator")
-    require(_equal(before[2], items), "changes its inputs in place")
-    for item, (raw, features) in zip(items, readings, strict=True):
+    require(equal(before[0], _model_state(adapter.model)), "changes the model's mode, hooks or weights")
+    require(equal(before[1], global_states()), "draws from a global random generator")
+    require(equal(before[2], items), "changes its inputs in place")
+    for item, reading in zip(items, readings, strict=True):
+        raw, features, _ = reading
         require(
             isinstance(raw, Tensor) and raw.ndim > 0, "must give raw outputs as [classes, *space] tensors"
         )
         require(not raw.requires_grad, "keeps gradients; run the model under selecttta.forward.frozen")
         require(features is None or features.ndim == 1, "must give features as one vector")
-        require(not adapter.labels or len(adapter.labels) == len(raw), "has not one label per class")
-        Head(adapter.outputs, len(raw)).probabilities(raw)
+        head = adapter.head(reading)
+        require(not adapter.labels or len(adapter.labels) == head.classes, "has not one label per class")
+        head.check([head.probabilities(raw[None])])
         for run in (adapter.run, adapter.run_views):
             [alone] = run([item])
             require(
                 alike(raw, alone.raw) and alike(features, alone.features), "answers differently in a batch"
             )
-
-
-def _global_generators() -> Any:
-    return random.getstate(), np.random.get_state(), torch.get_rng_state()
 
 
 def _model_state(model: Any) -> Any:
@@ -103,15 +104,3 @@ def _model_state(model: Any) -> Any:
         (each.training, len(each._forward_hooks), len(each._forward_pre_hooks)) for each in model.modules()
     ]
     return layers, copy.deepcopy(model.state_dict())
-
-
-def _equal(one: Any, other: Any) -> bool:
-    if isinstance(one, Tensor):
-        return torch.equal(one, other)
-    if isinstance(one, np.ndarray):
-        return np.array_equal(one, other)
-    if isinstance(one, Mapping):
-        return _equal(list(one.items()), list(other.items()))
-    if isinstance(one, list | tuple):
-        return len(one) == len(other) and all(map(_equal, one, other))
-    return bool(one == other)

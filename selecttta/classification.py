@@ -69,7 +69,8 @@ def label_records(
     engine: "Engine", note_for: Callable[[Any], str | None], records: Iterable[Record]
 ) -> Iterator[dict[str, Any]]:
     """Each record's fields with its prediction. An input that cannot be used gets a note instead."""
-    for window in engine.windows(records):
+    remaining = iter(records)
+    while window := list(itertools.islice(remaining, engine.adapter.window)):
         for record in window:
             if taken := record.fields.keys() & ADDED_FIELDS:
                 raise InputError(f"the input already has a field {min(taken)!r}; rename or remove it")
@@ -87,11 +88,5 @@ def label_records(
 
 def _answer(outcome: "Outcome") -> tuple[Any, ...]:
     prediction = outcome.prediction()
-    label: Any = prediction.label
-    score: Any = prediction.score
-    scores = dict(zip(prediction.labels, prediction.probabilities.tolist(), strict=True))
-    if outcome.head.is_values:
-        label, score = (score if len(scores) == 1 else scores), None
-    elif not outcome.head.is_exclusive:
-        label, score = [name for name, value in scores.items() if value > 0.5], scores
+    label, score = outcome.head.columns(prediction)
     return label, score, prediction.n_views, prediction.agreement, prediction.changed

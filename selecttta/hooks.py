@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from selecttta.evaluation.scorers import Scorer
     from selecttta.method.adapter import Adapter
     from selecttta.method.mixing import Aggregator
+    from selecttta.method.outcome import Outcome
 
 hookspec = pluggy.HookspecMarker("selecttta")
 hookimpl = pluggy.HookimplMarker("selecttta")
@@ -46,6 +47,10 @@ class Task:
     """Whether a model given without `task=` is certainly of this task."""
     worth_trying: Sequence[str] = ()
     """The view sets that `tune` compares, each as names joined by "+"."""
+    ablated: str | None = None
+    """The preset that `ablate` starts from, if not the model's own settings."""
+    scorer: Callable[[Outcome], Scorer | None] = lambda outcome: None
+    """Given one outcome, the scorer for such outputs. None leaves classes and values to the core."""
 
 
 @dataclass
@@ -77,8 +82,8 @@ class Source:
     """Whether a command-line argument (a path, "-" or literal input) is of this kind."""
     read: Callable[..., Iterable[Record]]
     """`read(source, labelled=False, **read_options)`. With a length, the progress bar has an end."""
-    load: Callable[[str], Any]
-    """The model for a hub name or a folder."""
+    load: Callable[[str], Any] | None = None
+    """The model for a name or a folder. Without it, a model is given as "module:factory"."""
     default_model: str | None = None
     prepare: Callable[[Adapter], tuple[Adapter, Callable[[Any], str | None]]] | None = None
     """Suits an adapter to unattended runs, and returns with it a function that notes an input."""
@@ -89,7 +94,7 @@ class Source:
     fallback: bool = False
     """Asked only after every other source."""
     scorer: Callable[[], Scorer] | None = None
-    """Scores outputs against `Record.target`, where that is neither a label nor a mask."""
+    """Scores outputs against `Record.target`, where the task's own scorer does not fit these files."""
 
 
 @dataclass(frozen=True)

@@ -41,8 +41,10 @@ def load_model(model: Any, source: Source, device: str | None = None) -> Any:
         _refuse_device(device)
         return model
     name = os.fspath(model)
+    if (load := _call_factory if _FACTORY.fullmatch(name) else source.load) is None:
+        raise ModelError(f"{source.task} loads no model by name; give {name} as module:factory")
     try:
-        loaded = _call_factory(name) if _FACTORY.fullmatch(name) else source.load(name)
+        loaded = load(name)
         return loaded if device is None else _moved(loaded, device)
     except SelectTTAError:
         raise

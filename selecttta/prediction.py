@@ -30,7 +30,9 @@ class Prediction:
     """The mixed answer for one input. For a regression head, `probabilities` holds the values."""
 
     labels: Sequence[str]
+    label: str
     probabilities: NDArray[np.float64]
+    original_label: str
     original_probabilities: NDArray[np.float64]
     """From the one plain pass."""
     content: str | None
@@ -45,16 +47,8 @@ class Prediction:
     """"features", or "outputs" for a model that has no features."""
 
     @property
-    def label(self) -> str:
-        return self.labels[int(self.probabilities.argmax())]
-
-    @property
     def score(self) -> float:
         return float(self.probabilities.max())
-
-    @property
-    def original_label(self) -> str:
-        return self.labels[int(self.original_probabilities.argmax())]
 
     @property
     def n_views(self) -> int:

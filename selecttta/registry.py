@@ -20,21 +20,26 @@ Value = TypeVar("Value")
 
 
 @functools.cache
-def load() -> tuple[pluggy.PluginManager, dict[str, str]]:
-    """The plugin manager, and why each plugin that is not in it failed to load."""
+def load() -> tuple[pluggy.PluginManager, list[str]]:
+    """The plugin manager, and a line on each fault in a plugin."""
     manager = pluggy.PluginManager("selecttta")
     manager.add_hookspecs(Hooks)
-    failures = {}
+    faults: list[str] = []
     for entry in sorted(metadata.entry_points(group="selecttta"), key=lambda entry: entry.name):
         if manager.has_plugin(entry.name):
             continue
         try:
-            manager.register(entry.load(), entry.name)
+            manager.register(plugin := entry.load(), entry.name)
         except Exception as error:  # A stranger's module can raise anything.
             manager.unregister(name=entry.name)
-            failures[entry.name] = f"{type(error).__name__}: {first_line(error)}"
-            warnings.warn(f"the plugin {entry.name} failed to load: {failures[entry.name]}", stacklevel=2)
-    return manager, failures
+            faults.append(f"{entry.name}: FAILED to load, {type(error).__name__}: {first_line(error)}")
+            continue
+        hooks = [name for name in vars(Hooks) if not name.startswith("_")]
+        strays = (hook.name for hook in manager.get_hookcallers(plugin) or () if not hook.has_spec())
+        faults += [f"{entry.name}: {unknown('hook', name, hooks)}" for name in strays]
+    for fault in faults:
+        warnings.warn(f"the plugin {fault}", stacklevel=2)
+    return manager, faults
 
 
 def _offers(hook: str, **arguments: Any) -> list[Any]:
@@ -73,7 +78,7 @@ def _pick(what: str, name: str, offered: Mapping[str, Value]) -> Value:
 
 
 def aggregators() -> dict[str, Aggregator]:
-    from selecttta.method.mixing import AGGREGATORS
+    from selecttta.aggregators import AGGREGATORS
 
     return _merged([AGGREGATORS, *_offers("selecttta_aggregators")])
 

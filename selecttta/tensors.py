@@ -1,9 +1,10 @@
 """Small tools for working on many inputs' tensors at once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -31,3 +32,21 @@ def unexpanded(tensor: Tensor) -> Tensor:
 def sent(tensor: Tensor, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
     """The tensor on `device`. A copy to a GPU does not wait for the work that is queued there."""
     return tensor.to(device, dtype, non_blocking=device.type == "cuda")
+
+
+def equal(one: Any, other: Any) -> bool:
+    """`==`, for values that may hold tensors and arrays. NaN equals NaN."""
+    if isinstance(one, Tensor):
+        return one.shape == other.shape and bool(torch.isclose(one, other, 0, 0, equal_nan=True).all())
+    if isinstance(one, np.ndarray):
+        return np.array_equal(one, other, equal_nan=one.dtype.kind == "f")
+    if isinstance(one, Mapping):
+        return equal(list(one.items()), list(other.items()))
+    if isinstance(one, list | tuple):
+        return len(one) == len(other) and all(map(equal, one, other))
+    return bool(one == other)
+
+
+def two_sided(probabilities: Tensor) -> Tensor:
+    """`[rows, classes, ...]`, with a lone sigmoid output as two classes."""
+    return torch.cat([1 - probabilities, probabilities], 1) if probabilities.shape[1] == 1 else probabilities

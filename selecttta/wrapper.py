@@ -1,5 +1,6 @@
 """The object that `selecttta.wrap` returns, unless a plugin has a closer fit."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -35,10 +36,4 @@ class Wrapper:
         return [outcome.prediction() for outcome in self.outcomes(inputs)]
 
     def outcomes(self, inputs: Iterable[Any]) -> Iterator[Outcome]:
-        return run_inputs(self.engine, inputs)
-
-
-def run_inputs(engine: Engine, inputs: Iterable[Any]) -> Iterator[Outcome]:
-    """Run inputs as the user gave them. A list is checked whole before the model starts."""
-    items = map(engine.adapter.read, inputs)
-    return engine.run(list(items) if isinstance(inputs, list) else items)
+        return itertools.chain.from_iterable(self.engine.run_inputs(inputs))

@@ -72,7 +72,7 @@ def photos(arguments, dtype):
     degraded = (
         vision_photos.degraded(path, conditions[n % len(conditions)]) for n, (path, _) in enumerate(chosen)
     )
-    images, model = torch.stack([read(image) for image in degraded]), classifier.model
+    images, model = torch.stack([read(image).pixels for image in degraded]), classifier.model
 
     def plain(batch):
         return model(batch).logits.softmax(1)

@@ -21,9 +21,9 @@ VIEWS_PER_OPERATION = 4
 def partial_lr(pipe, inputs, labels, cache):
     study = open_study(inputs, targets=labels, model=pipe, preset="paper")
     with cached(study.engine, cache, study.probe) as engine:
-        pairs = zip(study.outcomes(engine, "Partial-LR"), study.targets, strict=True)
+        pairs = study.outcomes(engine, "Partial-LR")
         return fit_weights(
-            np.hstack([study.scorer.of_truth(each.evidence, target) for each, target in pairs])
+            np.hstack([study.scorer.of_truth(each.evidence, target) for [each], target in pairs])
         )
 
 

@@ -23,7 +23,7 @@ from transformers import pipeline
 import selecttta
 from selecttta.assembly import build_engine
 from selecttta.io.render import format_table
-from selecttta_vision.models.adapters import ClassifierAdapter
+from selecttta_vision.models.adapter import ClassifierAdapter
 
 MODEL = "microsoft/resnet-50"
 CONDITIONS = ("clean", "dark", "blurred", "noisy")
@@ -55,7 +55,7 @@ def stored_outputs(engine, paths, condition, file):
     if not file.exists():
         items = (engine.adapter.read(degraded(path, condition)) for path in paths)
         outcomes = tqdm(engine.run(items), file.stem, len(paths), mininterval=10)
-        rows = [(each.evidence.raw, each.evidence.features) for each in outcomes]
+        rows = [(each.evidence.raw[:, :, 0], each.evidence.features[0]) for each in outcomes]
         logits, features = map(torch.stack, zip(*rows, strict=True))
         save_file({"logits": logits, "features": features}, file)
     return load_file(file)
@@ -65,7 +65,7 @@ class Replay(selecttta.Adapter):
     """Looks outputs up. An item is (photo, view)."""
 
     task, outputs = "image-classification", "logits"
-    margin = ClassifierAdapter.margin
+    gate = ClassifierAdapter.gate
 
     def __init__(self, stored):
         self.stored = stored

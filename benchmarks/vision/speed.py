@@ -53,7 +53,7 @@ def photos(arguments):
     images = [
         vision_photos.degraded(path, conditions[n % len(conditions)]) for n, (path, _) in enumerate(chosen)
     ]
-    batches = torch.stack([read(image) for image in images]).split(4)
+    batches = torch.stack([read(image).pixels for image in images]).split(4)
     model, wrap = classifier.model, partial(selecttta.wrap, classifier.model, task="image-classification")
     default, stta, mean = wrap(), wrap(adaptive=False), wrap(adaptive=False, aggregate="mean")
     views = ttach.Compose([ttach.HorizontalFlip(), Zoom([1, 1.1, 1.2, 1.3])])

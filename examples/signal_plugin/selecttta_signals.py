@@ -1,6 +1,6 @@
 """The entry point. Every command imports it, so it leaves torch to the other module."""
 
-from selecttta.hooks import Deferred, Task, hookimpl
+from selecttta.hooks import Deferred, Source, Task, hookimpl
 
 TASK = "signal-classification"
 
@@ -18,3 +18,8 @@ def selecttta_views(task):
 @hookimpl
 def selecttta_presets(task):
     return {"default": {"views": "wobble"}} if task == TASK else None
+
+
+@hookimpl
+def selecttta_sources():
+    return [Source(TASK, lambda name: name.endswith(".npz"), Deferred("selecttta_signals_parts:read_npz"))]

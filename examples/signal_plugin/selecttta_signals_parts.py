@@ -1,5 +1,6 @@
-"""Views and an adapter for a module that maps `[batch, channels, time]` to logits."""
+"""Views, a reader and an adapter for a module that maps `[batch, channels, time]` to logits."""
 
+import numpy as np
 import torch
 
 import selecttta
@@ -24,6 +25,13 @@ class Hiss(selecttta.View):
 
 def wobble(adapter):
     return [Gain(0.9), Gain(1.1), Hiss()]
+
+
+def read_npz(name, labelled=False):
+    with np.load(name) as arrays:
+        signals, labels = arrays["signals"], arrays["labels"] if labelled else None
+    for row, signal in enumerate(signals):
+        yield selecttta.Record({"row": row}, signal, target=labels[row] if labelled else None)
 
 
 class SignalAdapter(selecttta.Adapter):

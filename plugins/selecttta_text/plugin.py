@@ -6,6 +6,7 @@ from typing import Any
 
 from selecttta.cli import comma_separated
 from selecttta.hooks import Deferred, Source, Task, ViewFactory, hookimpl
+from selecttta_hf.loading import load_pipeline
 
 TASK = "text-classification"
 DEFAULT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -34,7 +35,16 @@ def _is_text_model(model: Any, keywords: Mapping[str, Any]) -> bool:
 def selecttta_tasks() -> list[Task]:
     options = ("tokenizer", "synonyms", "words", "lexicon")
     worth_trying = ("repair", "repair+policy6", "repair+punctuation", "repair+swap_pair")
-    return [Task(TASK, Deferred("selecttta_text.models.choice:adapt"), options, _is_text_model, worth_trying)]
+    return [
+        Task(
+            TASK,
+            Deferred("selecttta_text.models.choice:adapt"),
+            options,
+            _is_text_model,
+            worth_trying,
+            "paper",
+        )
+    ]
 
 
 @hookimpl
@@ -62,7 +72,7 @@ def selecttta_sources() -> list[Source]:
             claims=lambda argument: True,
             fallback=True,
             read=Deferred("selecttta_text.records:read_records"),
-            load=Deferred("selecttta_text.models.choice:load_pipeline"),
+            load=partial(load_pipeline, TASK, "AutoModelForSequenceClassification", "text classifier"),
             default_model=DEFAULT_MODEL,
             prepare=Deferred("selecttta_text.models.choice:truncating"),
             read_options={

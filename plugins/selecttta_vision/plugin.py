@@ -9,6 +9,8 @@ from typing import Any
 
 from selecttta.cli import add_model_flag, add_tta_flags
 from selecttta.hooks import Command, Deferred, Source, Task, hookimpl
+from selecttta_hf import is_pipeline
+from selecttta_hf.loading import load_pipeline
 from selecttta_vision.files import folders
 
 _OPTIONS = ("output_key", "features", "mirror_pairs", "channels", "batch_size")
@@ -28,49 +30,41 @@ MASKS = Source(
     "segmentation",
     folders.is_masked_images,
     Deferred("selecttta_vision.files.ground_truth:MaskedImages"),
-    Deferred("selecttta_vision.models.pipelines:load_segmenter"),
+    partial(load_pipeline, "image-segmentation", "AutoModelForSemanticSegmentation", "segmentation model"),
     wrap_options={"channels": _CHANNELS},
 )
 PHOTOS = Source(
     "image-classification",
     folders.is_images,
     folders.read_images,
-    Deferred("selecttta_vision.models.pipelines:load_classifier"),
+    partial(load_pipeline, "image-classification", "AutoModelForImageClassification", "image classifier"),
     default_model="microsoft/resnet-50",
     wrap_options={"channels": _CHANNELS},
 )
 
 
-def _is_pipeline(class_name: str, model: Any, keywords: object = None) -> bool:
-    """Asks by name, so that transformers is imported only for those who use it."""
-    return any(kind.__name__ == class_name for kind in type(model).__mro__)
-
-
-def _adapt(pipeline_class: str, adapter: str, model: Any, **options: Any) -> Any:
-    if _is_pipeline(pipeline_class, model):
-        return Deferred(f"selecttta_vision.models.pipelines:{adapter}PipelineAdapter")(model, **options)
-    return Deferred(f"selecttta_vision.models.adapters:{adapter}Adapter")(model, **options)
-
-
 @hookimpl
 def selecttta_tasks() -> list[Task]:
-    classifying, segmenting = "ImageClassificationPipeline", "ImageSegmentationPipeline"
-    classifier = partial(_adapt, classifying, "Classifier")
-    segmenter = partial(_adapt, segmenting, "Segmenter")
+    masks = partial(
+        Task,
+        adapt=Deferred("selecttta_vision.models.choice:segmenter"),
+        options=_MASK_OPTIONS,
+        ablated="paper",
+        scorer=Deferred("selecttta_vision.masks.dice:scorer_for"),
+    )
     return [
         Task(
             "image-classification",
-            classifier,
+            Deferred("selecttta_vision.models.choice:classifier"),
             _OPTIONS,
-            partial(_is_pipeline, classifying),
+            partial(is_pipeline, "ImageClassificationPipeline"),
             worth_trying=("hflip", "flip_zoom", "five_crop", "light"),
+            ablated="paper",
         ),
-        Task("segmentation", segmenter, _MASK_OPTIONS, worth_trying=("flips", "flip_shift", "light")),
-        Task(
+        masks("segmentation", worth_trying=("flips", "flip_shift", "light")),
+        masks(
             "image-segmentation",
-            segmenter,
-            _MASK_OPTIONS,
-            partial(_is_pipeline, segmenting),
+            recognises=partial(is_pipeline, "ImageSegmentationPipeline"),
             worth_trying=("hflip", "five_crop"),
         ),
     ]

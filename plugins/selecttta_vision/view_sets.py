@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from selecttta.errors import ViewError
-from selecttta.method.views import View
+from selecttta.method.views import Repair, View
 from selecttta_vision.views import (
     Brightness,
     Compose,
@@ -82,13 +82,14 @@ def keeps_direction(view: View, axis: int = -2) -> bool:
     return bool(slope > 0 and (middle - middle[..., :1, :]).abs().max() < slope / 2)
 
 
-def may_coincide(views: Sequence[View]) -> bool:
+def may_coincide(views: Sequence[View | Repair]) -> bool:
     """Whether two of the views, or one and the original, may well give the same image."""
-    if not all(_is_built_in(view) for view in views):
+    own = [view for view in views if isinstance(view, View) and _is_built_in(view)]
+    if len(own) < len(views):
         return True
     ramp = torch.arange(5 * 37 * 41.0).reshape(1, 5, 37, 41)
     try:
-        images = [ramp, *(view.apply(ramp, np.random.default_rng(0)) for view in views)]
+        images = [ramp, *(view.apply(ramp, np.random.default_rng(0)) for view in own)]
     except ViewError:
         return True  # A crop that is larger than the ramp.
     return len({(image.shape, image.numpy().tobytes()) for image in images}) < len(images)

@@ -4,8 +4,10 @@ Axes count from the end, so that they mean the same in 2-D and 3-D: -1 runs left
 -2 top to bottom, and -3 through a volume's slices.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from torch.nn import functional
 
 from selecttta.errors import ViewError, unknown
 from selecttta.method.views import View
+from selecttta.seeds import draws_from_globals, seeded_globals
 from selecttta.tensors import stacked, unexpanded
 
 _AXIS_LETTERS = {-1: "h", -2: "v", -3: "z"}
@@ -58,8 +61,12 @@ class ImageView(View):
         """`undo` for a boolean `[1, *space]` mask."""
         return self.undo(seen, image)
 
-    def apply(self, item: Tensor, rng: object = None) -> Tensor:
-        return self.alter(item)
+    def apply(self, item: Tensor, rng: np.random.Generator | None = None) -> Tensor:
+        with seeded_globals(rng) if rng and self.repeats else nullcontext():
+            return self.alter(item)
+
+    def varies(self, item: Tensor) -> bool:
+        return self.random or (self.repeats and draws_from_globals(lambda: self.alter(item)))
 
     def apply_batch(self, items: Sequence[Tensor], rngs: Sequence[np.random.Generator]) -> Sequence[Tensor]:
         if len(items) == 1 or not (self.moves_planes_alike and _are_alike(items)):
@@ -302,9 +309,11 @@ class Gamma(Tone):
 class Invertible(ImageView):
     """A function of an image, with the function that moves its output back.
 
-    Pixels that `inverse` fills with a constant get no vote.
+    Pixels that `inverse` fills with a constant get no vote. The function may draw from the global random
+    generators, and keep its last draw for the inverse.
     """
 
+    repeats = True
     keeps_size = False
     loses_pixels = True
 
@@ -342,15 +351,21 @@ class Compose(ImageView):
         self.keeps_size = all(step.keeps_size for step in steps)
         self.loses_pixels = any(step.loses_pixels for step in steps)
         self.mirrors = sum(step.mirrors for step in steps) % 2 == 1
+        self._last_frames: list[Tensor] = []
+
+    @property
+    def repeats(self) -> bool:
+        return any(step.repeats for step in self.steps)
 
     @property
     def moves_planes_alike(self) -> bool:
         return super().moves_planes_alike and all(step.moves_planes_alike for step in self.steps)
 
     def alter(self, image: Tensor) -> Tensor:
-        for step in self.steps:
-            image = step.alter(image)
-        return image
+        frames = list(itertools.accumulate(self.steps, lambda frame, step: step.alter(frame), initial=image))
+        if self.repeats:
+            self._last_frames = frames[:-1]  # Finding their sizes again would change a step's last draw.
+        return frames[-1]
 
     def undo(self, output: Tensor, image: Tensor) -> Tensor:
         for step, frame in self._backwards(image):
@@ -364,8 +379,8 @@ class Compose(ImageView):
 
     def _backwards(self, image: Tensor) -> list[tuple[ImageView, Tensor]]:
         """The steps, last first, each with an image of the size that it was given."""
-        frames = [image]
-        for step in self.steps[:-1]:
+        frames = self._last_frames if self._last_frames and self._last_frames[0] is image else [image]
+        for step in self.steps[len(frames) - 1 : -1]:
             frames.append(frames[-1] if step.keeps_size else step.alter(frames[-1]))
         return list(zip(self.steps, frames, strict=False))[::-1]
 

@@ -137,12 +137,12 @@ def commands() -> dict[str, Command]:
 
 def plugins() -> str:
     """A readable list of the plugins, their tasks, views, presets, aggregators and commands."""
-    manager, failures = registry.load()
+    manager, faults = registry.load()
     lines = ["plugins"]
     lines += [
         f"  {name}: {manager.get_canonical_name(plugin)}" for name, plugin in manager.list_name_plugin()
     ]
-    lines += [f"  {name}: FAILED to load, {why}" for name, why in failures.items()]
+    lines += [f"  {fault}" for fault in faults]
     for task in registry.tasks():
         lines.append(f"task {task}")
         lines.append(f"  views: {', '.join(registry.views(task))}")

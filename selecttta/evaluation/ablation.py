@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from selecttta import registry
 from selecttta.assembly import with_settings
 from selecttta.errors import OptionError
 from selecttta.evaluation.cache import cached
@@ -19,14 +20,17 @@ from selecttta.evaluation.study import Run, Study, open_study
 from selecttta.evaluation.sweep import (
     RoleCounts,
     doublings,
+    joined,
     kept_views,
+    mean_passes,
     most_views,
     tally_blends,
     tally_engines,
 )
 from selecttta.method.engine import Engine
+from selecttta.method.outcome import Outcome
 from selecttta.method.roles import Floats
-from selecttta.settings import ROLES, Settings
+from selecttta.settings import ROLES, SETTING_NAMES, Settings, load_config
 
 Roles = tuple[str, ...]
 EVERY_ROLE_SET = [roles for size in range(1, 5) for roles in itertools.combinations(ROLES, size)]
@@ -83,7 +87,7 @@ def ablate(
     policies: Sequence[str] = (),
     **options: Any,
 ) -> Report:
-    """Vary each part of STTA on labelled data, starting from the `paper` preset with every view run.
+    """Vary each part of STTA on labelled data, with every view run. The task names the preset to start from.
 
     Args:
         data: As for `evaluate`.
@@ -105,7 +109,14 @@ def ablate(
             Settings(**{name: value})  # type: ignore[arg-type]
     if not seeds or 0 in (n_views or ()):
         raise OptionError("ablate needs at least one seed, and counts of views from 1 up")
-    study = open_study(data, whole_images=True, **{"preset": "paper", **options})
+    study = open_study(data, **options)
+    # The task's starting point lies under the config and the keywords, as a preset does.
+    given = (load_config(options["config"]) if options.get("config") else {}) | {
+        name: value for name, value in options.items() if value is not None
+    }
+    if preset := given.get("preset", registry.tasks()[study.engine.adapter.task].ablated):
+        chosen = {name: given[name] for name in SETTING_NAMES if name in given}
+        study.engine = with_settings(study.engine, preset, **chosen)
     if aggregates is None:
         has_classes = study.engine.adapter.outputs != "values"
         aggregates = ("mean", "max", *["vote"] * has_classes, "smote")
@@ -186,19 +197,25 @@ def _sweep(
     base_roles = list(map(set, grid.role_sets)).index(set(grid.base.roles or ()))
     one_pass, values, tallies, passes = [], [], [], []
     aggregated: list[Any] = []
-    for outcome, target in zip(study.outcomes(engine, f"seed {seed}"), study.targets, strict=True):
-        kept = kept_views(outcome, grid.counts, grid.role_sets)
+
+    def kept_with_control(part: Outcome) -> Any:
+        kept = kept_views(part, grid.counts, grid.role_sets)
         control = kept[:, [base_roles]]
         for row, count in zip(control, grid.counts, strict=True):
             rng.shuffle(row[0, :count])
-        table = tally_blends(outcome, np.hstack([kept, control]), grid.alphas, scorer, target)
+        return np.hstack([kept, control])
+
+    for parts, target in study.outcomes(engine, f"seed {seed}"):
+        table = tally_blends(parts, list(map(kept_with_control, parts)), grid.alphas, scorer, target)
         table = table.reshape(len(place_of), -1)
-        one_pass.append(scorer.tally(outcome.original[None], target)[0])
+        one_pass.append(
+            scorer.tally(joined(parts, (part.evidence.original[None] for part in parts)), target)[0]
+        )
         values.append(scorer.values(table).astype(np.float32))
         tallies.append(table[places])
-        aggregated.append(tally_engines(outcome, rivals, rival_counts, scorer, target) if rivals else [])
-        passes.append([outcome.passes_for(count) for count in grid.counts])
-        role_counts.add(outcome, grid.base.n_views)
+        aggregated.append(tally_engines(parts, rivals, rival_counts, scorer, target) if rivals else [])
+        passes.append(mean_passes(parts, grid.counts))
+        role_counts.add(parts, grid.base.n_views)
     return _Sweep(
         np.array(one_pass),
         np.array(values),

@@ -14,7 +14,8 @@ import torch
 from safetensors.torch import load, save
 
 from selecttta.errors import InputError
-from selecttta.method.adapter import Adapter, Reading
+from selecttta.method.adapter import Adapter
+from selecttta.method.copies import Reading
 from selecttta.method.engine import Engine
 
 CACHE_VERSION = 1
@@ -75,12 +76,17 @@ class _Store:
 
     def _get(self, key: bytes) -> Reading | None:
         row = self.database.execute("SELECT value FROM readings WHERE key = ?", (key,)).fetchone()
-        return row and Reading(**{name: part.to(self.device) for name, part in load(row[0]).items()})
+        if row is None:
+            return None
+        parts = {name: part.to(self.device) for name, part in load(row[0]).items()}
+        return Reading(parts.pop("raw"), parts.pop("features", None), parts)
 
 
 def _serialised(reading: Reading) -> bytes:
-    parts = zip(Reading._fields, reading, strict=True)
-    return save({name: part.cpu().contiguous() for name, part in parts if part is not None})
+    parts = {**reading.notes, "raw": reading.raw, "features": reading.features}
+    return save(
+        {name: part.cpu().contiguous() for name, part in parts.items() if isinstance(part, torch.Tensor)}
+    )
 
 
 def _alike(one: torch.Tensor, other: torch.Tensor) -> bool:

@@ -10,7 +10,7 @@ from selecttta.assembly import with_settings
 from selecttta.errors import unknown
 from selecttta.evaluation.report import CURVE, PathOrNone, Report, Result
 from selecttta.evaluation.study import Run, Study, open_study
-from selecttta.evaluation.sweep import RoleCounts, doublings, most_views, tally_engines
+from selecttta.evaluation.sweep import RoleCounts, doublings, mean_passes, most_views, tally_engines
 from selecttta.io.files import check_writable
 
 
@@ -44,8 +44,8 @@ def evaluate(
     engines = {"single": with_settings(engine, n_views=0), "selecttta": engine}
     engines |= {name: with_settings(engine, name) for name in methods if name in presets}
     for each in engines.values():
-        each.adapter.wrapper(each).explain(study.inputs[:1])  # Start-up costs are no part of the times.
-    runs = {name: study.call_wrapper(each, name) for name, each in engines.items()}
+        next(each.run([study.probe]))  # Start-up costs are no part of the times.
+    runs = {name: study.run_engine(each, name, timed=True) for name, each in engines.items()}
     results = [study.result("", name, [run], runs["single"]) for name, run in runs.items()]
     roles = RoleCounts()
     if (aggregates := [name for name in methods if name not in presets]) and most_views(engine):
@@ -62,10 +62,10 @@ def _on_every_view(study: Study, aggregates: Sequence[str], one_pass: Run, roles
     engines = [with_settings(exhaustive, aggregate=name) for name in names]
     counts = doublings(most_views(exhaustive))
     tallies, passes = [], []
-    for outcome, target in zip(study.outcomes(exhaustive, "every view"), study.targets, strict=True):
-        tallies.append(tally_engines(outcome, engines, counts, study.scorer, target))
-        passes.append([outcome.passes_for(count) for count in counts])
-        roles.add(outcome, counts[-1])
+    for parts, target in study.outcomes(exhaustive, "every view"):
+        tallies.append(tally_engines(parts, engines, counts, study.scorer, target))
+        passes.append(mean_passes(parts, counts))
+        roles.add(parts, counts[-1])
     table, costs = np.array(tallies), np.mean(passes, axis=0)
     whole, curves = [], []
     for column, name in enumerate(names):

@@ -11,11 +11,10 @@ from sklearn.metrics import accuracy_score, f1_score, log_loss
 from torch import Tensor
 
 from selecttta.errors import InputError, OptionError
-from selecttta.method.evidence import Evidence, Row
+from selecttta.method.evidence import Evidence
 from selecttta.method.roles import Floats
+from selecttta.tensors import two_sided
 
-IGNORED = 255
-"""In a mask, a pixel that has no true class."""
 _BINS = 10
 _FLAGS = {"0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
 
@@ -62,13 +61,8 @@ class Scorer(ABC):
         return None
 
     def narrowed(self, evidence: Evidence, target: Any) -> tuple[Evidence, Any, Floats | float]:
-        """The part of an example on which blends of its rows can differ, and the tally of the rest."""
+        """The places of one example at which blends of its rows can differ, and the tally of the rest."""
         return evidence, target, 0.0
-
-
-def _two_sided(probabilities: Tensor) -> Tensor:
-    """A lone sigmoid output as two classes."""
-    return torch.cat([1 - probabilities, probabilities], 1) if probabilities.shape[1] == 1 else probabilities
 
 
 def match_labels(found: Iterable[Any], names: Sequence[str]) -> dict[str, int]:
@@ -107,7 +101,7 @@ class Classes(Scorer):
         return [index_of[str(target)] for target in targets]
 
     def tally(self, answers: Tensor, target: int) -> Floats:
-        scores = _two_sided(answers).cpu().double().numpy()
+        scores = two_sided(answers).cpu().double().numpy()
         top = scores.max(1)
         watched = top if self.watched is None else scores[:, self.watched]
         return np.stack([scores.argmax(1), np.full_like(top, target), scores[:, target], top, watched], 1)
@@ -145,7 +139,7 @@ class Classes(Scorer):
         return self.names[target]
 
     def of_truth(self, evidence: Evidence, target: int) -> Floats:
-        return _two_sided(evidence.probabilities)[:, [target]].cpu().double().numpy()
+        return two_sided(evidence.probabilities)[:, target].cpu().double().numpy()
 
 
 class LabelSets(Scorer):
@@ -207,65 +201,3 @@ class Values(Scorer):
 
     def values(self, tallies: Floats) -> Floats:
         return tallies[..., 0]
-
-
-class Masks(Scorer):
-    """A tally is each class's count of hits, then of claimed pixels, then of true ones."""
-
-    headline = "dice"
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = ["background", "foreground"] if len(names) == 1 else names
-
-    def encode(self, targets: Sequence[Any]) -> list[Tensor]:
-        masks = [torch.as_tensor(target).to(torch.int16) for target in targets]
-        found = {value for mask in masks for value in mask.unique().tolist()}
-        match_labels(found - {IGNORED}, [str(index) for index in range(len(self.names))])
-        return masks
-
-    def tally(self, answers: Tensor, target: Tensor) -> Floats:
-        if answers.shape[2:] != target.shape:
-            raise InputError(f"a mask is {tuple(target.shape)} and its image {tuple(answers.shape[2:])}")
-        claimed, truth = _two_sided(answers).max(1).indices.flatten(1), target.flatten().to(answers.device)
-        counted, counts = truth != IGNORED, []
-        for index in range(len(self.names)):
-            claims, is_true = (claimed == index) & counted, truth == index
-            counts.append([(claims & is_true).sum(1), claims.sum(1), is_true.sum().expand(len(answers))])
-        table = torch.stack([each[kind] for kind in range(3) for each in counts], 1)
-        return table.cpu().double().numpy()
-
-    def values(self, tallies: Floats) -> Floats:
-        """An image's mean Dice over the classes that are in it or claimed."""
-        hits, claimed, true = np.split(tallies, 3, axis=-1)
-        present = np.maximum((claimed + true > 0).sum(-1), 1)
-        return np.asarray((2 * hits / np.maximum(claimed + true, 1)).sum(-1) / present)
-
-    def metrics(self, tallies: Floats, one_pass: Floats) -> dict[str, float]:
-        metrics = {}
-        for name, hits, claimed, true in zip(self.names, *np.split(tallies.sum(0), 3), strict=True):
-            if claimed + true:
-                metrics[f"dice_{name}"] = float(2 * hits / (claimed + true))
-                metrics[f"iou_{name}"] = float(hits / (claimed + true - hits))
-        return metrics
-
-    def of_truth(self, evidence: Evidence, target: Tensor) -> Floats:
-        truth = target.to(evidence.original.device).long()[None, None]
-        focus, at = _two_sided(evidence.focused), evidence.at_focus(truth)[0, 0]
-        counted = (at != IGNORED).nonzero()[:, 0]
-        return focus[:, at[counted], counted].cpu().double().numpy()
-
-    def narrowed(self, evidence: Evidence, target: Tensor) -> tuple[Evidence, Tensor, Floats]:
-        # Where every row picks one class, so does every blend of them.
-        probabilities = evidence.filled(evidence.probabilities, evidence.original)
-        picks = _two_sided(probabilities).max(1).indices
-        disputed, target = (picks != picks[0]).any(0), target.to(picks.device)
-        rows = tuple(
-            Row(
-                row.raw[:, disputed],
-                row.probabilities[:, disputed],
-                None if row.seen is None else row.seen[disputed],
-            )
-            for row in evidence.rows
-        )
-        rest = self.tally(evidence.original[None, :, ~disputed], target[~disputed])
-        return Evidence(evidence.head, rows), target[disputed], rest

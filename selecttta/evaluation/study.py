@@ -12,17 +12,18 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from selecttta import registry
 from selecttta.assembly import with_settings
 from selecttta.errors import InputError, OptionError
 from selecttta.evaluation import scorers
 from selecttta.evaluation.paired import compare
 from selecttta.evaluation.report import Report, Result
+from selecttta.evaluation.sweep import joined
 from selecttta.hooks import Record, Source, is_missing
 from selecttta.loading import find_source, load_engine, take_read_options
 from selecttta.method.engine import Engine
 from selecttta.method.outcome import Outcome
 from selecttta.method.roles import Floats
-from selecttta.settings import load_config
 
 _MOST_CHANGES_SHOWN = 200
 
@@ -39,7 +40,7 @@ class Run(NamedTuple):
 class Study:
     engine: Engine
     inputs: list[Any]
-    """As given, and read anew for each run, so that images are not all in memory."""
+    """As given, and read anew for each run, so that large ones are not all in memory."""
     targets: list[Any]
     scorer: scorers.Scorer
     notes: list[str]
@@ -47,37 +48,30 @@ class Study:
 
     @property
     def probe(self) -> Any:
-        return self.engine.adapter.read(self.inputs[0])
+        return _first_item(self.engine, self.inputs[0])
 
-    def outcomes(self, engine: Engine, title: str, places: Iterable[int] | None = None) -> Iterator[Outcome]:
-        inputs = self.inputs if places is None else [self.inputs[place] for place in places]
-        outcomes = engine.run(map(engine.adapter.read, inputs))
-        yield from tqdm(outcomes, title, len(inputs), leave=False, disable=not self.progress, mininterval=0.5)
+    def outcomes(
+        self, engine: Engine, title: str, places: Sequence[int] | None = None
+    ) -> Iterator[tuple[list[Outcome], Any]]:
+        """The outcomes of each example's parts, and its target."""
+        places = range(len(self.inputs)) if places is None else places
+        # Not a list, which would be read whole a second time.
+        examples = map(list, engine.run_inputs(tuple(self.inputs[place] for place in places)))
+        shown = tqdm(examples, title, len(places), leave=False, disable=not self.progress, mininterval=0.5)
+        return zip(shown, (self.targets[place] for place in places), strict=True)
 
-    def run_engine(self, engine: Engine, title: str, places: Iterable[int] | None = None) -> Run:
-        """Score an engine, on some of the examples or on all."""
-        places = list(range(len(self.inputs)) if places is None else places)
-        tallies, passes = [], []
-        for outcome, place in zip(self.outcomes(engine, title, places), places, strict=True):
-            tallies.append(self.scorer.tally(outcome.probabilities[None], self.targets[place])[0])
-            passes.append(outcome.passes)
-        return Run(np.array(tallies), float(np.mean(passes)))
-
-    def call_wrapper(self, engine: Engine, title: str) -> Run:
-        """Run and time the very object that `wrap` returns."""
-        wrapper, passes, seconds = engine.adapter.wrapper(engine), [], 0.0
-        tallies: list[Floats] = []
-        with tqdm(desc=title, total=len(self.inputs), leave=False, disable=not self.progress) as bar:
-            for window in engine.windows(self.inputs):
-                start = time.perf_counter()
-                predictions = wrapper.explain(window)
-                seconds += time.perf_counter() - start
-                for prediction in predictions:
-                    answer = torch.from_numpy(prediction.probabilities)[None]
-                    tallies.append(self.scorer.tally(answer, self.targets[len(tallies)])[0])
-                    passes.append(prediction.passes)
-                bar.update(len(window))
-        return Run(np.array(tallies), float(np.mean(passes)), seconds / len(self.inputs))
+    def run_engine(
+        self, engine: Engine, title: str, places: Sequence[int] | None = None, *, timed: bool = False
+    ) -> Run:
+        """Score an engine, on some of the examples or on all. Scoring is no part of its time."""
+        tallies, passes, seconds, start = [], [], 0.0, time.perf_counter()
+        for parts, target in self.outcomes(engine, title, places):
+            answer = joined(parts, (part.probabilities[None, :, None] for part in parts)).cpu()
+            seconds += time.perf_counter() - start
+            tallies.append(self.scorer.tally(answer, target)[0])
+            passes.append(sum(part.passes for part in parts) / len(parts))
+            start = time.perf_counter()
+        return Run(np.array(tallies), float(np.mean(passes)), seconds / len(passes) if timed else None)
 
     def result(self, group: str, name: str, runs: Sequence[Run], one_pass: Run, **settings: Any) -> Result:
         """A method's figures, averaged over its runs, one per seed."""
@@ -113,7 +107,7 @@ class Study:
         given = self.inputs[place]
         if isinstance(given, os.PathLike):
             return Path(given).name
-        return self.engine.adapter.describe(self.engine.adapter.read(given)) or f"example {place + 1}"
+        return self.engine.adapter.describe(_first_item(self.engine, given)) or f"example {place + 1}"
 
 
 def open_study(
@@ -125,18 +119,9 @@ def open_study(
     threshold: float | None = None,
     threshold_label: str | None = None,
     progress: bool = False,
-    whole_images: bool = False,
     **options: Any,
 ) -> Study:
-    """Read the data, load the model, and check that their labels match.
-
-    `whole_images` says that the caller never runs the wrapper, which is what cuts an image into tiles.
-    """
-    saved = load_config(options["config"]) if options.get("config") else {}
-    if whole_images and (options.get("tile") or saved.get("tile")):
-        raise OptionError(
-            "ablate and tune run each image whole; leave tile out, or compare tiles with evaluate"
-        )
+    """Read the data, load the model, and check that their labels match."""
     if sample is not None and sample < 1:
         raise OptionError(f"sample must be at least 1, not {sample!r}")
     source: Source | None
@@ -151,10 +136,7 @@ def open_study(
         records = [records[at] for at in sorted(random.Random(0).sample(range(len(records)), sample))]
     engine, note_for = load_engine(model, source, **options)
     usable, notes = _usable(records, engine, note_for)
-    if engine.options.get("tile"):
-        rows = "every row" if whole_images else "each aggregator's row"
-        notes.append(f"the model is wrapped with tiles, but {rows} ran on whole images")
-    first = next(with_settings(engine, n_views=0).run([engine.adapter.read(usable[0].input)]))
+    first = next(with_settings(engine, n_views=0).run([_first_item(engine, usable[0].input)]))
     scorer = source.scorer() if source and source.scorer else _scorer_for(first, threshold, threshold_label)
     if threshold is not None and not isinstance(scorer, scorers.Classes):
         raise OptionError("a threshold applies only to a classifier with one label per input")
@@ -182,7 +164,7 @@ def _usable(records: list[Record], engine: Engine, note_for: Any) -> tuple[list[
                 raise InputError(record.note or "missing input")
             if is_missing(record.target) and not (takes_no_label and record.target == ""):
                 raise InputError("missing label")
-            note = note_for(engine.adapter.read(record.input))
+            note = note_for(_first_item(engine, record.input))
             usable.append(record)
         except InputError as error:
             note = f"left out, {error}"
@@ -194,13 +176,18 @@ def _usable(records: list[Record], engine: Engine, note_for: Any) -> tuple[list[
     return usable, notes
 
 
+def _first_item(engine: Engine, given: Any) -> Any:
+    return engine.adapter.read(engine.adapter.split(given)[0])
+
+
 def _scorer_for(first: Outcome, threshold: float | None, watched: str | None) -> scorers.Scorer:
-    head = first.head
+    head, task = first.head, registry.tasks()[first.adapter.task]
+    if (own := task.scorer(first)) is not None:
+        return own
     if head.is_values:
         return scorers.Values()
+    if first.probabilities.ndim > 1:
+        raise OptionError(f"the task {task.name} gives maps, and its plugin has no scorer for them")
     if head.is_exclusive or head.classes == 1:
-        is_map = first.original.ndim > 1
-        return scorers.Masks(first.labels) if is_map else scorers.Classes(first.labels, threshold, watched)
-    if first.original.ndim > 1:
-        raise OptionError("masks with several independent channels cannot be scored against one class map")
+        return scorers.Classes(first.labels, threshold, watched)
     return scorers.LabelSets(first.labels)

@@ -1,21 +1,25 @@
 """Scores many settings from one exhaustive run: fewer views are a prefix, and roles only pick rows."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from selecttta.evaluation.scorers import Scorer
 from selecttta.method.engine import Engine
-from selecttta.method.mixing import blend
+from selecttta.method.evidence import Evidence
+from selecttta.method.mixing import blend, mix
 from selecttta.method.outcome import Outcome
 from selecttta.method.roles import Floats, assign_roles
 from selecttta.method.views import take_turns
 from selecttta.settings import ROLES
 
-Masks = NDArray[np.bool_]
+Kept = NDArray[np.bool_]
+_NUMBERS_AT_ONCE = 2**24
 
 
 def most_views(engine: Engine) -> int:
@@ -31,40 +35,75 @@ def doublings(most: int) -> list[int]:
     return sorted({most, *(2**power for power in range(most.bit_length()))})
 
 
-def kept_views(outcome: Outcome, counts: Sequence[int], role_sets: Sequence[Sequence[str]]) -> Masks:
+def kept_views(outcome: Outcome, counts: Sequence[int], role_sets: Sequence[Sequence[str]]) -> Kept:
     """`[counts, role sets, views]`: the views that STTA mixes when only the first so many have run."""
     kept = np.zeros((len(counts), len(role_sets), outcome.n_views), bool)
     if outcome.n_views:
-        confidence, distance = outcome.evidence.confidence, outcome.evidence.distance
+        # Judged together with its neighbours, which is quicker.
+        confidence, distance, at = outcome.shared.confidence, outcome.shared.distance, outcome.place
         chosen = np.array([[role in roles for role in ROLES] for roles in role_sets])
         for row, count in zip(kept, counts, strict=True):
-            roles = assign_roles(None if confidence is None else confidence[:count], distance[:count])
+            roles = assign_roles(None if confidence is None else confidence[at, :count], distance[at, :count])
             row[:, :count] = chosen[:, roles]
     return kept
 
 
+def joined(parts: Sequence[Outcome], answers: Iterable[Tensor]) -> Tensor:
+    """`[answers, classes, *space]` for a whole input, from `[answers, classes, 1, *space]` for each part.
+
+    Parts are joined in the model's own terms, as a wrapper joins them.
+    """
+    if len(parts) == 1:
+        return next(iter(answers))[:, :, 0]
+    head, adapter = parts[0].head, parts[0].adapter
+    raws = (
+        head.raw_like(each[:, :, 0].transpose(0, 1), part.evidence.original, part.evidence.rows[0].raw)
+        for part, each in zip(parts, answers, strict=True)
+    )
+    whole = adapter.join([part.item for part in parts], (raw.flatten(0, 1) for raw in raws))
+    return head.probabilities(whole.unflatten(0, (head.classes, -1)).transpose(0, 1))
+
+
 def tally_blends(
-    outcome: Outcome, kept: Masks, alphas: Sequence[float], scorer: Scorer, target: Any
+    parts: Sequence[Outcome], kept: Sequence[Kept], alphas: Sequence[float], scorer: Scorer, target: Any
 ) -> Floats:
-    """`[alphas, *kept.shape[:-1], numbers]`: the tally of each blend of the original with kept views."""
-    evidence, target, rest = scorer.narrowed(outcome.evidence, target)
-    shape = evidence.original.shape
-    weights = evidence.original.new_tensor(alphas) * (1 - outcome.damage)
-    weights = weights.reshape(-1, *(1,) * (kept.ndim - 1 + len(shape)))
-    answers = blend(evidence, torch.from_numpy(kept), weights).flatten(0, kept.ndim - 1)
-    return (scorer.tally(answers, target) + rest).reshape(len(alphas), *kept.shape[:-1], -1)
+    """`[alphas, ..., numbers]`: the tally of each blend, given the `[..., views]` that each part keeps."""
+    evidence = [part.evidence for part in parts]
+    rest: Floats | float = 0.0
+    if len(parts) == 1:
+        evidence[0], target, rest = scorer.narrowed(evidence[0], target)
+    choices = [each.reshape(math.prod(each.shape[:-1]), -1 if each.size else 0) for each in kept]
+    # Many settings keep the same views, and are blended once.
+    packed = np.packbits(np.hstack([*choices, np.ones((len(choices[0]), 1), bool)]), axis=1)
+    _, distinct, place_of = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
+    weights = evidence[0].original.new_tensor(alphas).reshape(-1, *[1] * (1 + evidence[0].original.ndim))
+    step = max(1, _NUMBERS_AT_ONCE // (1 + len(alphas) * sum(each.original.numel() for each in evidence)))
+    tallies = []
+    for some in np.split(distinct, range(step, len(distinct), step)):
+        answers = (
+            blend(each, torch.from_numpy(chosen[some, None]), weights).flatten(0, 1)
+            for each, chosen in zip(evidence, choices, strict=True)
+        )
+        tallies.append(scorer.tally(joined(parts, answers), target).reshape(len(alphas), len(some), -1))
+    return (np.concatenate(tallies, 1)[:, place_of] + rest).reshape(len(alphas), *kept[0].shape[:-1], -1)
 
 
 def tally_engines(
-    outcome: Outcome, engines: Sequence[Engine], counts: Sequence[int], scorer: Scorer, target: Any
+    parts: Sequence[Outcome], engines: Sequence[Engine], counts: Sequence[int], scorer: Scorer, target: Any
 ) -> Floats:
     """`[counts, engines, numbers]`: what each engine's aggregator makes of the first so many views."""
-    tallies = []
-    for count in counts:
-        evidence = outcome.evidence if count >= outcome.n_views else outcome.evidence.first(count)
-        answers = [engine.mix(evidence, outcome.damage) for engine in engines]
-        tallies.append(scorer.tally(torch.stack(answers), target))
-    return np.array(tallies)
+
+    def answers(evidence: Evidence, count: int) -> Tensor:
+        fewer = evidence if count >= evidence.n_views else evidence.first(count)
+        return torch.stack([mix(fewer, engine.aggregator, engine.settings) for engine in engines])
+
+    wholes = (joined(parts, [answers(part.evidence, count) for part in parts]) for count in counts)
+    return np.array([scorer.tally(whole, target) for whole in wholes])
+
+
+def mean_passes(parts: Sequence[Outcome], counts: Sequence[int]) -> list[float]:
+    """Per part, when only the first so many views run."""
+    return [sum(part.passes_for(count) for part in parts) / len(parts) for count in counts]
 
 
 class RoleCounts:
@@ -73,9 +112,9 @@ class RoleCounts:
     def __init__(self) -> None:
         self._counts: list[Floats] = []
 
-    def add(self, outcome: Outcome, n_views: int) -> None:
-        if outcome.n_views:
-            self._counts.append(kept_views(outcome, [n_views], [[role] for role in ROLES])[0].sum(1))
+    def add(self, parts: Sequence[Outcome], n_views: int) -> None:
+        alone = [[role] for role in ROLES]
+        self._counts += [kept_views(part, [n_views], alone)[0].sum(1) for part in parts if part.n_views]
 
     def shares(self) -> dict[str, dict[str, float]]:
         """Per role: its share of the views, and the share of inputs for which it was empty."""

@@ -17,9 +17,17 @@ from selecttta.evaluation.cache import cached
 from selecttta.evaluation.learned import fit_weights
 from selecttta.evaluation.report import PathOrNone, Report
 from selecttta.evaluation.study import Run, Study, open_study
-from selecttta.evaluation.sweep import RoleCounts, doublings, kept_views, most_views, tally_blends
+from selecttta.evaluation.sweep import (
+    RoleCounts,
+    doublings,
+    kept_views,
+    mean_passes,
+    most_views,
+    tally_blends,
+)
 from selecttta.io.files import check_writable
 from selecttta.method.engine import Engine
+from selecttta.method.outcome import Outcome
 from selecttta.method.roles import Floats
 from selecttta.settings import ROLES, SETTING_NAMES, save_config
 
@@ -49,11 +57,9 @@ class _Trial:
     engine: Engine
     counts: list[int]
     gains: Floats
-    """`[examples, alphas, counts, role sets]`, positive where the blend beats one pass."""
+    """`[examples, alphas, gates, counts, role sets]`, positive where the blend beats one pass."""
     passes: Floats
-    """`[examples, counts]`"""
-    gated_in: Floats
-    """`[examples, gates]`: 1 where the example would get views."""
+    """`[examples, gates, counts]`"""
     of_truth: list[Floats | None]
     roles: RoleCounts
 
@@ -85,7 +91,7 @@ def tune(
         raise OptionError(f"budget is in passes per input and must be at least 1, not {budget!r}")
     for path in filter(None, (out, json, csv, report)):
         check_writable(path, inputs=[data])
-    study = open_study(data, whole_images=True, **options)
+    study = open_study(data, **options)
     if len(study.inputs) < FOLDS:
         raise InputError(f"tune needs at least {FOLDS} labelled examples, and there are {len(study.inputs)}")
     task = registry.tasks()[study.engine.adapter.task]
@@ -132,21 +138,29 @@ def tune(
 
 def _try(study: Study, engine: Engine, one_pass: Run) -> _Trial:
     counts, roles = doublings(most_views(engine)), RoleCounts()
-    gains, passes, gated_in, of_truth = [], [], [], []
-    outcomes = study.outcomes(engine, "+".join(engine.settings.views))
-    for outcome, target, plain in zip(outcomes, study.targets, one_pass.tallies, strict=True):
-        tallies = tally_blends(
-            outcome, kept_views(outcome, counts, _ROLE_SETS), _ALPHAS, study.scorer, target
-        )
-        gains.append(study.scorer.gains(tallies, plain))
-        passes.append([outcome.passes_for(count) for count in counts])
-        gated_in.append([gate is None or engine.passes_gate(outcome, gate) for gate in _GATES])
-        # Repairs vary in number and meaning from text to text, so no weight is learned for them.
-        of_truth.append(None if outcome.damage else study.scorer.of_truth(outcome.evidence, target))
-        roles.add(outcome, counts[-1])
-    return _Trial(
-        engine, counts, np.array(gains), np.array(passes), np.array(gated_in, float), of_truth, roles
-    )
+    gains, passes, of_truth = [], [], []
+    examples = study.outcomes(engine, "+".join(engine.settings.views))
+    for (parts, target), plain in zip(examples, one_pass.tallies, strict=True):
+        admitted = np.array([[_is_admitted(part, gate) for gate in _GATES] for part in parts])
+        kept = [
+            gates[:, None, None, None] & kept_views(part, counts, _ROLE_SETS)
+            for part, gates in zip(parts, admitted, strict=True)
+        ]
+        gains.append(study.scorer.gains(tally_blends(parts, kept, _ALPHAS, study.scorer, target), plain))
+        views_run = np.array([mean_passes([part], counts) for part in parts]) - 1
+        passes.append(1 + admitted.T @ views_run / len(parts))
+        # Repairs vary in number and meaning from input to input, and a part has no target of its own.
+        is_plain = len(parts) == 1 and not parts[0].evidence.damage.any()
+        of_truth.append(study.scorer.of_truth(parts[0].evidence, target) if is_plain else None)
+        roles.add(parts, counts[-1])
+    return _Trial(engine, counts, np.array(gains), np.array(passes), of_truth, roles)
+
+
+def _is_admitted(part: Outcome, gate: float | None) -> bool:
+    """Whether an adaptive run gives it views. Plain values and damaged inputs always get them."""
+    if gate is None or part.head.is_values or part.evidence.damage.any():
+        return True
+    return part.adapter.gate.admits([part.item], part.evidence, gate)[0]
 
 
 def _merit(gains: Floats) -> float:
@@ -163,8 +177,7 @@ def _best(study: Study, trial: _Trial, places: Places, budget: float, one_pass: 
     views = list(trial.engine.settings.views)
     choices, gains = [_NO_TTA], trial.gains[places]
     for (at_gate, gate), (at_count, count) in itertools.product(enumerate(_GATES), enumerate(trial.counts)):
-        gated_in = trial.gated_in[places, at_gate]
-        passes = 1 + float((gated_in * (trial.passes[places, at_count] - 1)).mean())
+        passes = float(trial.passes[places, at_gate, at_count].mean())
         if passes > budget:
             continue
         cost = {
@@ -176,7 +189,7 @@ def _best(study: Study, trial: _Trial, places: Places, budget: float, one_pass: 
         for (at_alpha, alpha), (at_roles, roles) in itertools.product(
             enumerate(_ALPHAS), enumerate(_ROLE_SETS)
         ):
-            merit = _merit(gated_in * gains[:, at_alpha, at_count, at_roles])
+            merit = _merit(gains[:, at_alpha, at_gate, at_count, at_roles])
             choices.append(_Choice(merit, passes, {**cost, "alpha": alpha, "roles": list(roles)}))
     best = _winner(choices)
     learned = None if best is _NO_TTA else _learned(study, trial, places, best, one_pass)
@@ -192,14 +205,14 @@ def _learned(study: Study, trial: _Trial, places: Places, best: _Choice, one_pas
         return None
     settings = {name: value for name, value in best.settings.items() if name not in ("alpha", "roles")}
     settings |= {"aggregate": "weighted", "weights": fit_weights(np.hstack(usable))}
-    run = study.run_engine(with_settings(trial.engine, **settings), "Partial-LR", places)
+    run = study.run_engine(with_settings(trial.engine, **settings), "Partial-LR", places.tolist())
     return _Choice(_merit(study.scorer.gains(run.tallies, one_pass.tallies[places])), run.passes, settings)
 
 
 def _held_out(study: Study, engine: Engine, folds: Sequence[Places], choices: Sequence[_Choice]) -> Run:
     """Each fold, run with the settings that were chosen without it."""
     runs = [
-        study.run_engine(with_settings(engine, **choice.settings), "held-out fold", fold)
+        study.run_engine(with_settings(engine, **choice.settings), "held-out fold", fold.tolist())
         for fold, choice in zip(folds, choices, strict=True)
     ]
     order = np.argsort(np.concatenate(folds))

@@ -1,1 +1,5 @@
-"""The method itself, for any modality. Start with engine.py."""
+"""The method itself, for any modality. Start with engine.py, which takes every input along one path:
+
+first pass (adapter) -> gate -> copies (views) -> run in batches (adapter) -> register (heads)
+-> judge -> roles -> mixing -> outcome
+"""

@@ -1,27 +1,18 @@
-"""The model adapter protocol: all that the core knows about a model and its inputs."""
+"""All that the method knows about a model and its inputs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from torch import Tensor, nn
 
 from selecttta.errors import ViewError
 from selecttta.forward import weights_digest
-from selecttta.method.heads import Head
+from selecttta.method.copies import Copy, Reading
+from selecttta.method.gate import Gate
+from selecttta.method.heads import Head, head_for
+from selecttta.method.judge import Judge
 from selecttta.method.views import FunctionView, Repair, View
-
-if TYPE_CHECKING:
-    from selecttta.method.engine import Engine
-
-
-class Reading(NamedTuple):
-    """What one forward pass says about one item."""
-
-    raw: Tensor
-    """`[classes, *space]`, as the model gave it."""
-    features: Tensor | None = None
-    """`[d]`. Without features, similarity is measured on the outputs."""
 
 
 class Adapter(ABC):
@@ -29,11 +20,17 @@ class Adapter(ABC):
 
     task: str
     outputs: str
-    """One of `selecttta.method.heads.OUTPUT_KINDS`."""
+    """One of the kinds that `wrap` takes as `outputs`."""
     model: Any = None
     labels: Sequence[str] | None = None
+    gate = Gate()
+    judge = Judge()
+    wrapper: Callable[[Any], Any] | None = None
+    """Makes what `wrap` returns from the engine, where that should mirror the model's own interface."""
     window = 256
-    """How many inputs are in work together. Memory follows this, not the number of inputs."""
+    """How many items are in work together. Memory follows this, not the number of inputs."""
+    has_small_items = True
+    """Whether a whole list can be read, and so checked, before the model starts."""
     merge_identical = True
     """Whether to compare items by `key` so that identical ones run once."""
 
@@ -49,9 +46,24 @@ class Adapter(ABC):
     def key(self, item: Any) -> bytes:
         """Bytes that identify the item's content. They also seed its random views."""
 
+    def split(self, given: Any) -> Sequence[Any]:
+        """The parts of one input as the user gave it. Each is read and answered by itself."""
+        return (given,)
+
     def read(self, given: Any) -> Any:
-        """Check one input as the user gave it, and return the item that views and `run` take."""
+        """Check an input or a part, and return the item that `run` takes."""
         return given
+
+    def join(self, items: Sequence[Any], outputs: Iterator[Tensor]) -> Tensor:
+        """One input's raw output, from those of its parts."""
+        return next(outputs)
+
+    def window_for(self, item: Any) -> int:
+        return self.window
+
+    def head(self, reading: Reading) -> Head:
+        """What a first pass means."""
+        return head_for(self.outputs, len(reading.raw))
 
     def describe(self, item: Any) -> str | None:
         """The item as a Prediction shows it, where it is small enough to keep."""
@@ -69,19 +81,14 @@ class Adapter(ABC):
             return FunctionView(candidate)
         raise ViewError(f"{candidate!r} is not a view; give a name, a function or a selecttta.View")
 
-    def margin(self, head: Head, probabilities: Tensor) -> Tensor:
-        """What `gate` is compared with after the first pass: 0 at a tie, 1 at certainty.
+    def may_coincide(self, views: Sequence[View | Repair]) -> bool:
+        """Whether these can make equal copies. If not, no time is spent on looking for any."""
+        return True
 
-        `probabilities` is `[classes, inputs, *space]`, and the result `[inputs, *space]`.
-        """
-        return head.margin(probabilities)
+    def offer(self, item: Any, view: View | Repair) -> Any:
+        """What a view gets to alter of an item."""
+        return item
 
-    def worth_more_views(self, items: Sequence[Any], unsettled: Tensor, probabilities: Tensor) -> list[bool]:
-        """Whether each item goes on, given the `[inputs, *space]` map of answers that may yet change."""
-        return unsettled.reshape(len(items), -1).any(1).tolist()
-
-    def wrapper(self, engine: "Engine") -> Any:
-        """The object that `selecttta.wrap` returns. Override it to mirror the model's own interface."""
-        from selecttta.wrapper import Wrapper
-
-        return Wrapper(engine)
+    def accept(self, copy: Copy, item: Any, view: View | Repair) -> Copy:
+        """The copy that a view made of what it was offered, with an item that `run` takes."""
+        return copy

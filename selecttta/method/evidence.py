@@ -1,76 +1,87 @@
-"""The registered outputs of an input and its views, and what can be read from them."""
+"""The registered outputs of some inputs and their views, and what can be read from them.
 
-from collections.abc import Callable, Iterator, Sequence
+Outputs are `[classes, inputs, *space]` and scores `[inputs, views]`, even for one input.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
+from selecttta.method.focus import Focus
 from selecttta.method.heads import Head
-from selecttta.method.roles import Floats, assign_roles, cosine_distances
+from selecttta.method.roles import Floats, assign_roles
 from selecttta.tensors import sent, unexpanded
 
-_DOUBTFUL_MARGIN = 0.9
-_MOST_FOCUS_PIXELS = 1024
+
+class Row(NamedTuple):
+    """What the originals say, or one view of each."""
+
+    raw: Tensor
+    probabilities: Tensor
+    seen: Tensor | None = None
+    """Boolean `[inputs, *space]`, or None if the view saw everything."""
+    features: Tensor | None = None
+    """`[inputs, d]`"""
+
+    def of(self, inputs: slice | Tensor) -> "Row":
+        raw, probabilities = (each.transpose(0, 1)[inputs].transpose(0, 1) for each in self[:2])
+        seen = None if self.seen is None else unexpanded(self.seen)
+        if seen is not None:
+            seen = (seen if len(seen) == 1 else seen[inputs]).expand(raw.shape[1:])
+        return Row(raw, probabilities, seen, None if self.features is None else self.features[inputs])
 
 
-class _Focus(NamedTuple):
-    pixels: tuple[Any, ...]
-    counts: list[int]
-    """How many of the pixels belong to each input."""
+class _Judge(Protocol):
+    def scores(self, evidence: "Evidence") -> Floats: ...
+
+    def trust(self, evidence: "Evidence") -> Floats: ...
 
 
 @dataclass(eq=False)
-class Row:
-    """What the original or one view says."""
-
-    raw: Tensor
-    """`[classes, *space]`"""
-    probabilities: Tensor
-    seen: Tensor | None = None
-    """Boolean `[*space]`, or None if it saw everything."""
-    features: Tensor | None = None
-    """`[d]`"""
-    # Later views do not change these, so `Evidence` works each out once and leaves it here.
-    confidence: Any = None
-    distance: Any = None
-    focus: _Focus | None = None
-
-    def of(self, inputs: int | Tensor, on_host: int | list[int]) -> "Row":
-        """Some of a joint row's inputs, named both for its device and for NumPy."""
-
-        def outputs(joint: Tensor) -> Tensor:
-            if isinstance(inputs, int):
-                return joint[:, inputs]
-            return joint.transpose(0, 1)[inputs].transpose(0, 1)
-
-        raw, seen = outputs(self.raw), self.seen
-        if seen is not None:
-            shared = unexpanded(seen)
-            seen = shared[0 if len(shared) == 1 else inputs].expand(raw.shape[1:])
-        features = None if self.features is None else self.features[inputs]
-        known = (None if each is None else each[on_host] for each in (self.confidence, self.distance))
-        return Row(raw, outputs(self.probabilities), seen, features, *known)
-
-
-@dataclass(frozen=True, eq=False)
 class Evidence:
-    """What an aggregator works from. Row 0 is the original; the views follow in order."""
+    """What an aggregator works from. Row 0 is the originals; the views follow in order."""
 
     head: Head
+    judge: _Judge
     rows: tuple[Row, ...]
-    joint: bool = False
-    """Whether it holds several inputs, so that one operation serves them all.
+    damage: Floats
+    """Of each input, from 0 to 1."""
+    answer: Tensor
+    """What the engine has mixed from the rows so far."""
+    focus: Focus
+    _scores: Floats
+    """Of the views that have been judged. Later views do not change them."""
 
-    They lie along the first axis of `*space`, and features, confidence, distance and roles gain
-    an axis of inputs too. A plugin's aggregator always gets one input.
-    """
+    @classmethod
+    def begin(cls, head: Head, judge: _Judge, rows: Sequence[Row], damage: Floats) -> "Evidence":
+        original = rows[0].probabilities
+        unjudged = np.empty((2, len(damage), 0))
+        return cls(head, judge, tuple(rows), damage, original, Focus(head, original), unjudged)
+
+    def first(self, n_views: int) -> "Evidence":
+        """The evidence that a run with fewer views would have had."""
+        return replace(self, rows=self.rows[: n_views + 1], _scores=self._scores[..., :n_views])
+
+    def of(self, inputs: int | list[int]) -> "Evidence":
+        """One of the inputs, or several."""
+        here = slice(inputs, inputs + 1) if isinstance(inputs, int) else inputs
+        there = here if isinstance(here, slice) else sent(torch.tensor(here), self.original.device)
+        fewer = self.begin(self.head, self.judge, [row.of(there) for row in self.rows], self.damage[here])
+        return replace(fewer, answer=self.answer[:, there], _scores=self._scores[:, here])
+
+    def at(self, places: Tensor) -> "Evidence":
+        """The places where a boolean `[*space]` is true, in a line."""
+        rows = [
+            Row(raw[..., places], probabilities[..., places], None if seen is None else seen[..., places])
+            for raw, probabilities, seen, _ in self.rows
+        ]
+        return self.begin(self.head, self.judge, rows, self.damage)
 
     @property
     def n_views(self) -> int:
@@ -82,17 +93,17 @@ class Evidence:
 
     @cached_property
     def raw(self) -> Tensor:
-        """`[1 + views, classes, *space]`"""
+        """`[1 + views, classes, inputs, *space]`"""
         return torch.stack([row.raw for row in self.rows])
 
     @cached_property
     def probabilities(self) -> Tensor:
-        """`[1 + views, classes, *space]`"""
+        """`[1 + views, classes, inputs, *space]`"""
         return torch.stack([row.probabilities for row in self.rows])
 
     @cached_property
     def seen(self) -> Tensor | None:
-        """Boolean `[1 + views, 1, *space]`, or None if every view saw everything."""
+        """Boolean `[1 + views, 1, inputs, *space]`, or None if every view saw everything."""
         if all(row.seen is None for row in self.rows):
             return None
         everything = torch.ones_like(self.original[0], dtype=torch.bool)
@@ -100,43 +111,38 @@ class Evidence:
 
     @cached_property
     def features(self) -> Tensor | None:
-        """`[1 + views, d]`"""
-        return _features(self.rows) if self._has_features else None
+        """`[inputs, 1 + views, d]`"""
+        found = [row.features for row in self.rows if row.features is not None]
+        return torch.stack(found, 1) if len(found) == len(self.rows) else None
 
-    @property
-    def _has_features(self) -> bool:
-        return all(row.features is not None for row in self.rows)
+    @cached_property
+    def focused(self) -> Tensor:
+        """`[1 + views, classes, places]` at the focus. The original stands in where a view saw nothing."""
+        original, *views = (self.focus.of(row.probabilities) for row in self.rows)
+        for index, row in enumerate(self.rows[1:]):
+            if row.seen is not None:
+                views[index] = views[index].where(self.focus.of(row.seen), original)
+        return torch.stack([original, *views])
 
-    def first(self, n_views: int) -> "Evidence":
-        """The evidence that a run with fewer views would have had."""
-        return replace(self, rows=self.rows[: n_views + 1])
-
-    def of(self, inputs: int | list[int]) -> "Evidence":
-        """One input of joint evidence, or several."""
-        index = inputs if isinstance(inputs, int) else sent(torch.tensor(inputs), self.original.device)
-        return Evidence(
-            self.head, tuple(row.of(index, inputs) for row in self.rows), isinstance(inputs, list)
-        )
+    def filled(self, values: Tensor, filler: Tensor) -> Tensor:
+        """`values`, with `filler` wherever a view saw nothing."""
+        return values if self.seen is None else torch.where(self.seen, values, filler)
 
     def mean(self, values: Tensor | None = None, weights: Tensor | None = None) -> Tensor:
-        """Average `values` (by default the probabilities) over the rows that saw each pixel.
+        """Average `values` (by default the probabilities) over the rows that saw each place.
 
-        `weights` is `[..., 1 + views]`. Its leading axes lead the result too, or for joint evidence
-        stand for the inputs. Where no row has weight, the result is the original's value.
+        `weights` is `[1 + views]`, or `[..., inputs, 1 + views]`, whose leading axes lead the result.
+        Where no row has weight, the result is the original's value.
         """
-        rows: Sequence[Tensor] = (
-            [row.probabilities for row in self.rows] if values is None else values.unbind()
-        )
-        weights = torch.ones(len(rows)) if weights is None else weights
-        spread_over = (1,) * (rows[0].ndim - (2 if self.joint else 0))
-        votes = weights.movedim(-1, 0).reshape(len(rows), *weights.shape[:-1], *spread_over)
-        counts = votes.reshape(len(rows), -1).any(1).tolist()
-        mean = rows[0]
+        rows = tuple(row.probabilities for row in self.rows) if values is None else values.unbind()
+        weights = torch.atleast_2d(torch.ones(len(rows)) if weights is None else weights)
+        *leading, inputs, _ = weights.shape
+        votes = weights.movedim(-1, 0).reshape(len(rows), *leading, 1, inputs, *[1] * (rows[0].ndim - 2))
+        counts, mean = votes.flatten(1).any(1).tolist(), rows[0]
         # A running mean reads each row once, and gives back the original exactly when the views agree.
         for row, share, counted in zip(rows[1:], self._shares(votes, rows[0]), counts[1:], strict=True):
             if counted:
                 mean = mean.lerp(row, share) if mean is rows[0] else mean.lerp_(row, share)
-        leading = () if self.joint else weights.shape[:-1]
         return mean.expand(*leading, *mean.shape).clone() if mean is rows[0] else mean
 
     def _shares(self, votes: Tensor, like: Tensor) -> Iterator[Tensor]:
@@ -151,106 +157,42 @@ class Evidence:
             total = total + weight
             yield weight / total.clamp_min(tiny)
 
-    def scatter(self) -> Tensor:
-        """`[classes, *space]`: the views' summed squared distances from their mean.
-
-        The original stands in where a view saw nothing.
-        """
-        offset, summed, squares = (torch.zeros_like(self.original) for _ in range(3))
-        for row in self.rows[1:]:
-            torch.sub(row.probabilities, self.original, out=offset)
-            if row.seen is not None:
-                offset *= unexpanded(row.seen).to(offset.dtype)
-            summed += offset
-            squares.addcmul_(offset, offset)
-        return squares.addcmul_(summed, summed, value=-1 / self.n_views)
-
-    def filled(self, values: Tensor, filler: Tensor) -> Tensor:
-        """`values`, with `filler` wherever a view saw nothing."""
-        return values if self.seen is None else torch.where(self.seen, values, filler)
-
-    def at_focus(self, values: Tensor) -> Tensor:
-        """`[..., *space]` cut to the `[..., pixels]` on which views are judged."""
-        return values[..., *self._focus.pixels]
+    def _judged(self) -> Floats:
+        if new := self.rows[1 + self._scores.shape[-1] :]:
+            scores = self.judge.scores(replace(self, rows=(self.rows[0], *new)))
+            self._scores = np.concatenate([self._scores, scores], axis=-1)
+        return self._scores
 
     @property
-    def _focus(self) -> _Focus:
-        original = self.rows[0]
-        original.focus = original.focus or self._find_focus()
-        return original.focus
-
-    def _find_focus(self) -> _Focus:
-        """The pixels that the original doubts. A plain mean would measure only the background."""
-        space = self.original.shape[1:]
-        inputs = space[0] if self.joint else 1
-        if len(space) == self.joint:
-            return _Focus((slice(None) if self.joint else None,), [1] * inputs)
-        if self.head.is_values:
-            doubtful = torch.ones_like(self.original[0], dtype=torch.bool).reshape(inputs, -1)
-        else:
-            margin = self.head.margin(self.original).reshape(inputs, -1)
-            doubtful = margin <= margin.amin(1, keepdim=True).clamp_min(_DOUBTFUL_MARGIN)
-        # Each input keeps every so-manyth of them. A running count finds those without listing all.
-        ranks = doubtful.flatten().cumsum(0, dtype=torch.int32)
-        bounds = pairwise([0, *ranks.reshape(inputs, -1)[:, -1].tolist()])
-        wanted = [np.arange(start, stop, -((start - stop) // _MOST_FOCUS_PIXELS)) for start, stop in bounds]
-        together = sent(torch.from_numpy(np.concatenate(wanted)).int(), ranks.device)
-        places = torch.searchsorted(ranks, together, right=True)
-        pixels = tuple(places // space[axis + 1 :].numel() % side for axis, side in enumerate(space))
-        return _Focus(pixels, list(map(len, wanted)))
-
-    @cached_property
-    def focused(self) -> Tensor:
-        """`[1 + views, classes, pixels]` at the focus. The original stands in where a view saw nothing."""
-        return self._focused(self.rows[1:])
-
-    def _focused(self, views: Sequence[Row]) -> Tensor:
-        original = self.at_focus(self.original)
-        cut = [(self.at_focus(row.probabilities), row.seen) for row in views]
-        filled = (view if seen is None else view.where(self.at_focus(seen), original) for view, seen in cut)
-        return torch.stack([original, *filled])
-
-    @cached_property
     def confidence(self) -> Floats | None:
-        """Per view. Plain values have none."""
-        return None if self.head.is_values else self._per_view("confidence", self._confidence_of)
+        """Plain values have none."""
+        return None if self.head.is_values else self._judged()[0]
 
-    @cached_property
+    @property
     def distance(self) -> Floats:
-        """Each view's cosine distance from the original."""
-        return self._per_view("distance", self._distance_of)
-
-    def _per_view(self, name: str, measure: Callable[[Sequence[Row]], Floats]) -> Floats:
-        if new := [row for row in self.rows[1:] if getattr(row, name) is None]:
-            for row, values in zip(new, measure(new).T, strict=True):
-                setattr(row, name, values)
-        return np.array([getattr(row, name) for row in self.rows[1:]]).T
-
-    def _confidence_of(self, views: Sequence[Row]) -> Floats:
-        counts = np.array(self._focus.counts)
-        per_pixel = self.head.confidence(self._focused(views)[1:], dim=1).cpu().double().numpy()
-        means: Floats = (np.add.reduceat(per_pixel, counts.cumsum() - counts, axis=1) / counts).T
-        return means if self.joint else means[0]
-
-    def _distance_of(self, views: Sequence[Row]) -> Floats:
-        if self._has_features:
-            return cosine_distances(_features([self.rows[0], *views]))
-        outputs = self._focused(views)
-        if self.head.classes == 1:
-            # Lone numbers all point one way; a second coordinate turns their size into an angle.
-            outputs = torch.cat(
-                [outputs, torch.ones_like(outputs) if self.head.is_values else 1 - outputs], 1
-            )
-        # Zeros change no cosine, so inputs with fewer pixels can be padded.
-        padded = pad_sequence(list(outputs.movedim(2, 0).split(self._focus.counts)), batch_first=True)
-        vectors = padded.permute(0, 2, 3, 1).flatten(2)
-        return cosine_distances(vectors if self.joint else vectors[0])
+        return np.asarray(self._judged()[1])
 
     @cached_property
     def roles(self) -> NDArray[np.intp]:
         """Each view's index in `selecttta.settings.ROLES`."""
         return assign_roles(self.confidence, self.distance)
 
+    # What one input's outcome asks for is worked out for all, as an operation costs more than its numbers.
 
-def _features(rows: Sequence[Row]) -> Tensor:
-    return torch.stack([row.features for row in rows if row.features is not None], dim=-2)
+    @cached_property
+    def outputs(self) -> Sequence[Tensor]:
+        """Each input's answer in the model's own terms."""
+        return self.head.raw_like(self.answer, self.original, self.rows[0].raw).unbind(1)
+
+    @cached_property
+    def on_host(self) -> list[Floats]:
+        """The originals and the answers, each `[inputs, classes, *space]`."""
+        return [each.transpose(0, 1).cpu().double().numpy() for each in (self.original, self.answer)]
+
+    @cached_property
+    def verdicts(self) -> list[tuple[list[int], list[bool]]]:
+        """Per input, for each row and then the answer: its leader, and whether it decides as the answer."""
+        rows = torch.cat([self.probabilities, self.answer[None]])
+        decisions = self.head.decisions(rows, dim=1).movedim(2, 0).flatten(2)
+        leaders = self.head.leader(rows, dim=1).movedim(2, 0).flatten(2)[..., 0]
+        return list(zip(leaders.tolist(), (decisions == decisions[:, -1:]).all(2).tolist(), strict=True))

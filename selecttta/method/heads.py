@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from selecttta.errors import ModelError, unknown
+from selecttta.method.copies import Copy, Reading, Restored, restore_all
+from selecttta.prediction import Prediction
 
 OUTPUT_KINDS = ("logits", "multilabel", "probabilities", "multilabel-probabilities", "values")
 _ROUNDING_SLACK = 1e-2  # half-precision probabilities overshoot 1 by nearly this much
@@ -14,37 +17,30 @@ _ROUNDING_SLACK = 1e-2  # half-precision probabilities overshoot 1 by nearly thi
 
 @dataclass(frozen=True)
 class Head:
-    """Converts between a model's raw outputs and the probabilities that get mixed."""
+    """Classes that compete, for a whole input or at each place in it. Subclass it for other meanings."""
 
-    kind: str
     classes: int
+    is_logits: bool = True
+    is_exclusive: ClassVar[bool] = True
+    is_values: ClassVar[bool] = False
 
-    def __post_init__(self) -> None:
-        if self.kind not in OUTPUT_KINDS:
-            raise unknown("outputs", self.kind, OUTPUT_KINDS)
-
-    @property
-    def is_values(self) -> bool:
-        """Plain numbers: no confidence, no label."""
-        return self.kind == "values"
-
-    @property
-    def is_logits(self) -> bool:
-        return self.kind in ("logits", "multilabel")
-
-    @property
-    def is_exclusive(self) -> bool:
-        """Whether the classes compete. If not, each one is its own yes or no."""
-        return self.kind in ("logits", "probabilities") and self.classes > 1
+    def align(self, copies: Sequence[Copy], readings: Sequence[Reading]) -> Restored:
+        """One copy of each of several inputs, as raw outputs `[inputs, classes, *space]` in their frame."""
+        return restore_all(copies, [reading.raw for reading in readings])
 
     def probabilities(self, raw: Tensor) -> Tensor:
-        """Probabilities for raw outputs; plain values pass through. Refuses NaN."""
-        return self.of_batches([raw[None]])[0][0]
+        """For a batch `[inputs, classes, *space]`."""
+        # Near-certain views tie in float32, so the few numbers of a classifier get float64.
+        precise = raw.dtype == torch.float64 or (raw.ndim == 2 and not raw.is_mps)
+        numbers = raw.to(torch.float64 if precise else torch.float32)
+        return self._squashed(numbers) if self.is_logits else numbers
 
-    def of_batches(self, batches: Sequence[Tensor]) -> list[Tensor]:
-        """`probabilities` for each `[inputs, classes, *space]`, with one wait for the device in all."""
-        results = [self.unchecked(batch) for batch in batches]
-        bounds = torch.stack([bound for result in results for bound in result.aminmax()])
+    def _squashed(self, logits: Tensor) -> Tensor:
+        return logits.softmax(1)
+
+    def check(self, batches: Sequence[Tensor]) -> None:
+        """Refuse what are no probabilities, with one wait for the device in all."""
+        bounds = torch.stack([bound for batch in batches for bound in batch.aminmax()])
         low, high = map(float, bounds.cpu().aminmax())
         if not -torch.inf < low <= high < torch.inf:
             raise ModelError("the model returned NaN or infinity")
@@ -53,46 +49,27 @@ class Head:
                 f"the model returned numbers from {low:.3g} to {high:.3g}, which are not probabilities; "
                 'pass outputs="logits" or outputs="values"'
             )
-        return results
-
-    def unchecked(self, raw: Tensor) -> Tensor:
-        """The probabilities of `[inputs, classes, *space]`, for outputs that are known to be sound."""
-        # Near-certain views tie in float32, so the few numbers of a classifier get float64.
-        precise = raw.dtype == torch.float64 or (raw.ndim == 2 and not raw.is_mps)
-        numbers = raw.to(torch.float64 if precise else torch.float32)
-        if not self.is_logits:
-            return numbers
-        # `sigmoid` rounds by a number's place in its batch, which would part identical views.
-        return numbers.softmax(1) if self.is_exclusive else numbers.neg().exp_().add_(1).reciprocal_()
 
     def raw_like(self, mixed: Tensor, original: Tensor, original_raw: Tensor) -> Tensor:
         """Raw outputs, on the original's scale, whose probabilities are `mixed`."""
         if not self.is_logits:
             return mixed
-        limits = torch.finfo(mixed.dtype)
-        original_raw = original_raw.to(mixed.dtype)
-        raw = mixed.clamp_min(limits.tiny).log_()
-        if self.is_exclusive:
-            raw += original_raw.logsumexp(0)
-        else:
-            raw -= (1 - mixed).clamp_min_(limits.eps / 2).log_()
+        limits, original_raw = torch.finfo(mixed.dtype), original_raw.to(mixed.dtype)
+        raw = mixed.clamp_min(limits.tiny).log_().add_(self._log_scale(mixed, original_raw))
         # Where the views changed nothing, the round trip must not add rounding error.
         unchanged = (mixed - original).abs_().sub_(original, alpha=4 * limits.eps) <= 0
         return torch.where(unchanged, original_raw, raw, out=raw)
 
+    def _log_scale(self, mixed: Tensor, original_raw: Tensor) -> Tensor:
+        return original_raw.logsumexp(0)
+
     def confidence(self, probabilities: Tensor, dim: int = 0) -> Tensor:
-        """The largest probability, or for independent labels that of the most doubtful one."""
-        if self.is_exclusive:
-            return probabilities.amax(dim)
-        return (probabilities - 0.5).abs().amin(dim) + 0.5
+        return probabilities.amax(dim)
 
     def margin(self, probabilities: Tensor) -> Tensor:
         """How far the answer is from changing: 0 at a tie, 1 at certainty."""
-        if not self.is_exclusive:
-            return (2 * probabilities - 1).abs().amin(0)
         if probabilities.ndim <= 2:
-            best, second = probabilities.topk(2, dim=0).values
-            return torch.sub(best, second)
+            return torch.sub(*probabilities.topk(2, dim=0).values)
         # topk across the channels of a map is some twenty times slower than this sweep.
         best, second = torch.maximum(*probabilities[:2]), torch.minimum(*probabilities[:2])
         for channel in probabilities[2:]:
@@ -100,9 +77,65 @@ class Head:
             best = torch.maximum(best, channel)
         return best - second
 
+    def leader(self, probabilities: Tensor, dim: int = 0) -> Tensor:
+        """The number of the class that names the answer. `dim` is kept, at length 1."""
+        return probabilities.max(dim, keepdim=True).indices
+
     def decisions(self, probabilities: Tensor, dim: int = 0) -> Tensor:
         """True for each class that the probabilities claim, in the same shape."""
-        if not self.is_exclusive:
-            return probabilities > 0.5
-        winner = probabilities.max(dim, keepdim=True).indices
-        return torch.zeros_like(probabilities, dtype=torch.bool).scatter_(dim, winner, True)
+        claimed = torch.zeros_like(probabilities, dtype=torch.bool)
+        return claimed.scatter_(dim, self.leader(probabilities, dim), True)
+
+    def prediction(self, item: Any, reading: Reading, **fields: Any) -> Prediction:
+        """What `explain` returns for an item, given its first pass and the fields of a Prediction."""
+        if reading.raw.ndim > 1:
+            raise ModelError("this model returns a map, not one score per class")
+        return Prediction(**fields)
+
+    def columns(self, prediction: Prediction) -> tuple[Any, Any]:
+        """The `prediction` and `prediction_score` that `classify` writes."""
+        return prediction.label, prediction.score
+
+
+class IndependentLabels(Head):
+    """Each class is its own yes or no, and an input is as doubtful as its most doubtful label."""
+
+    is_exclusive = False
+
+    def _squashed(self, logits: Tensor) -> Tensor:
+        # `sigmoid` rounds by a number's place in its batch, which would part identical views.
+        return logits.neg().exp_().add_(1).reciprocal_()
+
+    def _log_scale(self, mixed: Tensor, original_raw: Tensor) -> Tensor:
+        return (1 - mixed).clamp_min_(torch.finfo(mixed.dtype).eps / 2).log_().neg_()
+
+    def confidence(self, probabilities: Tensor, dim: int = 0) -> Tensor:
+        return (probabilities - 0.5).abs().amin(dim) + 0.5
+
+    def margin(self, probabilities: Tensor) -> Tensor:
+        return (2 * probabilities - 1).abs().amin(0)
+
+    def decisions(self, probabilities: Tensor, dim: int = 0) -> Tensor:
+        return probabilities > 0.5
+
+    def columns(self, prediction: Prediction) -> tuple[Any, Any]:
+        scores = dict(zip(prediction.labels, prediction.probabilities.tolist(), strict=True))
+        return [name for name, score in scores.items() if score > 0.5], scores
+
+
+class PlainValues(Head):
+    """Numbers with no confidence and no label. They stand where other heads have probabilities."""
+
+    is_exclusive, is_values = False, True
+
+    def columns(self, prediction: Prediction) -> tuple[Any, Any]:
+        values = dict(zip(prediction.labels, prediction.probabilities.tolist(), strict=True))
+        return prediction.score if len(values) == 1 else values, None
+
+
+def head_for(outputs: str, classes: int) -> Head:
+    """The head for one of `OUTPUT_KINDS`. A lone class is a yes or no."""
+    if outputs not in OUTPUT_KINDS:
+        raise unknown("outputs", outputs, OUTPUT_KINDS)
+    competing = Head if classes > 1 and not outputs.startswith("multilabel") else IndependentLabels
+    return (PlainValues if outputs == "values" else competing)(classes, outputs in ("logits", "multilabel"))

@@ -1,95 +1,54 @@
-"""The built-in aggregators: pure functions from evidence to one answer."""
+"""Pure functions from evidence to one answer."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from selecttta.errors import ModelError, OptionError
 from selecttta.method.evidence import Evidence
 from selecttta.settings import ROLES, Settings
+from selecttta.tensors import stacked
 
 Aggregator = Callable[[Evidence, Settings], Tensor]
+_FOR_MANY_INPUTS: list[Aggregator] = []
 
 
-def blend(evidence: Evidence, kept: Tensor, weight: float | Tensor) -> Tensor:
-    """`weight` parts of the original, and the rest the mean of the `kept` views (`[..., views]`)."""
-    views_mean = evidence.mean(weights=torch.nn.functional.pad(kept, (1, 0)))
-    return evidence.original.lerp(views_mean, 1 - weight)
+def for_many_inputs(aggregator: Aggregator) -> Aggregator:
+    """Marks an aggregator that keeps the inputs apart, and so may get several at once."""
+    _FOR_MANY_INPUTS.append(aggregator)
+    return aggregator
 
 
+def blend(evidence: Evidence, kept: Tensor, alpha: float | Tensor) -> Tensor:
+    """The original at alpha times its trust, and the mean of the `kept` views (`[..., inputs, views]`)."""
+    original, trust = evidence.original, evidence.judge.trust(evidence)
+    if (trust != 1).any():
+        alpha = alpha * original.new_tensor(trust).reshape(-1, *[1] * (original.ndim - 2))
+    return original.lerp(evidence.mean(weights=torch.nn.functional.pad(kept, (1, 0))), 1 - alpha)
+
+
+@for_many_inputs
 def stta(evidence: Evidence, settings: Settings) -> Tensor:
     """The original at weight alpha, and the views of the chosen roles for the rest."""
     chosen = np.array([role in settings.roles for role in ROLES])
     return blend(evidence, torch.from_numpy(chosen[evidence.roles]), settings.alpha)
 
 
-def mean(evidence: Evidence, settings: Settings) -> Tensor:
-    """The original and every view, at equal weight."""
-    return evidence.mean()
-
-
-def maximum(evidence: Evidence, settings: Settings) -> Tensor:
-    """Each class's largest raw output over the original and the views."""
-    raw = evidence.filled(evidence.raw, evidence.raw[0]).amax(0)
-    largest = evidence.head.probabilities(raw.to(evidence.original.dtype))
-    return largest / largest.sum(0) if evidence.head.is_exclusive else largest
-
-
-def vote(evidence: Evidence, settings: Settings) -> Tensor:
-    """Each class's share of the hard votes. The mean probability breaks ties."""
-    if evidence.head.is_values:
-        raise OptionError('aggregate="vote" needs classes, and this model returns plain values')
-    probabilities = evidence.probabilities
-    ballots = evidence.head.decisions(probabilities, dim=1).to(probabilities.dtype)
-    return evidence.mean(ballots.lerp(probabilities, torch.finfo(probabilities.dtype).eps ** 0.5))
-
-
-def smote(evidence: Evidence, settings: Settings) -> Tensor:
-    """The mean, joined by one point per view on the line to that view's nearest neighbour."""
-    vectors = evidence.focused.flatten(1) if evidence.features is None else evidence.features
-    unit = torch.nn.functional.normalize(vectors.cpu().double())
-    nearest = (unit @ unit.T).fill_diagonal_(-torch.inf).argmax(1)[1:]
-    along = torch.from_numpy(np.random.default_rng(settings.seed).random(evidence.n_views))
-    weights = torch.cat([along.new_ones(1), 2 - along]).index_add_(0, nearest, along)
-    return evidence.mean(weights=weights)
-
-
-def weighted(evidence: Evidence, settings: Settings) -> Tensor:
-    """A weight for the original and for each view in turn, as Partial-LR learns them."""
-    rows = 1 + evidence.n_views
-    weights = torch.tensor((*settings.weights, *[0.0] * rows)[:rows], dtype=torch.float64)
-    return evidence.mean(weights=weights)
-
-
-AGGREGATORS: dict[str, Aggregator] = {
-    "stta": stta,
-    "mean": mean,
-    "max": maximum,
-    "vote": vote,
-    "smote": smote,
-    "weighted": weighted,
-}
-JOINT_AGGREGATORS = (stta, mean, maximum, vote, weighted)
-"""These take joint evidence. Any other gets one input at a time."""
-
-
-class FunctionAggregator:
-    """A user's function of the probabilities `[1 + views, classes, *space]`, original first."""
-
-    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
-        self.function = function
-
-    def __call__(self, evidence: Evidence, settings: Settings) -> Tensor:
-        stacked = evidence.filled(evidence.probabilities, evidence.mean()).clone()
-        mixed = torch.as_tensor(self.function(stacked)).to(stacked)
-        if mixed.shape != evidence.original.shape:
-            raise ModelError(
-                f"the aggregate function returned shape {tuple(mixed.shape)}, "
-                f"not {tuple(evidence.original.shape)}"
-            )
-        return mixed
+def mix(evidence: Evidence, aggregator: Aggregator, settings: Settings) -> Tensor:
+    """The answer that these settings draw from the evidence."""
+    if not evidence.n_views:
+        return evidence.original
+    if aggregator in _FOR_MANY_INPUTS:
+        mixed = aggregator(evidence, settings)
+    else:
+        answers = [
+            aggregator(evidence.of(place), replace(settings, alpha=settings.alpha * trust))[:, 0]
+            for place, trust in enumerate(evidence.judge.trust(evidence))
+        ]
+        mixed = stacked(answers).transpose(0, 1)
+    return keep_label(evidence, mixed) if settings.keep_label else mixed
 
 
 def keep_label(evidence: Evidence, mixed: Tensor) -> Tensor:

@@ -1,26 +1,26 @@
-"""The view protocol, and the order in which an input's views are drawn."""
+"""The two ways to make copies: a view alters any input, and a repair only one that calls for it."""
 
-import hashlib
 import itertools
 import random
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import Any, NamedTuple
 
-import numpy as np
-import torch
+from numpy.random import Generator, default_rng
 from torch import Tensor
 
-from selecttta.errors import ModelError
-from selecttta.tensors import stacked
+from selecttta.errors import ViewError
+from selecttta.forward import lock_for
+from selecttta.method.copies import Copy, Restored, WayBack
+from selecttta.seeds import seeded_globals
+from selecttta.tensors import equal
 
 DRAWS_PER_RANDOM_VIEW = 4
-_GLOBAL_GENERATORS = threading.RLock()
+_TRIAL_DRAWS = 16
 
 
-class View:
-    """Alters an input. Override `apply`, and `restore` too if the view moves pixels."""
+class View(WayBack):
+    """Alters an input. Override `apply`, and `restore` too if the view moves what the output is about."""
 
     name = "view"
     random = False
@@ -31,50 +31,71 @@ class View:
         """Whether a second draw may differ from the first."""
         return self.random
 
-    def apply(self, item: Any, rng: np.random.Generator) -> Any:
+    def varies(self, item: Any) -> bool:
+        """`repeats`, for a view that can only tell by trying."""
+        return self.repeats
+
+    def apply(self, item: Any, rng: Generator) -> Any:
         """An altered copy of `item`, which stays as it is. All randomness comes from `rng`."""
         raise NotImplementedError(f"{type(self).__name__} must define apply(item, rng)")
 
-    def apply_batch(self, items: Sequence[Any], rngs: Sequence[np.random.Generator]) -> Sequence[Any]:
+    def apply_batch(self, items: Sequence[Any], rngs: Sequence[Generator]) -> Sequence[Any]:
         """Override this instead of `apply` where many inputs at once are cheaper."""
         return [self.apply(item, rng) for item, rng in zip(items, rngs, strict=True)]
 
-    def restore(self, output: Tensor, original: Any) -> tuple[Tensor, Tensor | None]:
-        """Move the view's raw output `[classes, *space]` back into the frame of the input `original`.
-
-        Also returns a boolean `[*space]` mask of what the view saw, or None for everything.
-        The output must be a valid one outside the mask too; it gets no vote there.
-        """
-        return output, None
-
-    def restore_batch(
-        self, outputs: Sequence[Tensor], originals: Sequence[Any]
-    ) -> tuple[Tensor, Tensor | None]:
-        """`restore` for inputs whose own outputs have one shape, stacked. Override it to save time."""
-        restored, masks = zip(*map(self.restore, outputs, originals), strict=True)
-        if len({output.shape for output in restored}) > 1:
-            raise ModelError(f"the outputs for the view {self.name} cannot be registered: their shapes vary")
-        if all(mask is None for mask in masks):
-            return stacked(restored), None
-        everything = torch.ones_like(restored[0][0], dtype=torch.bool)
-        return stacked(restored), stacked([everything if mask is None else mask for mask in masks])
+    def copies(self, items: Sequence[Any], rngs: Sequence[Generator]) -> Sequence[Copy]:
+        """What the engine calls. Override it to give each copy a way back of its own."""
+        moves = (type(self).restore, type(self).restore_batch) != (WayBack.restore, WayBack.restore_batch)
+        if self.repeats and moves:
+            return [_Draw(self, item, rng).copy() for item, rng in zip(items, rngs, strict=True)]
+        altered = self.apply_batch(items, rngs)
+        if len(altered) != len(items):
+            raise ViewError(f"the view {self.name} made {len(altered)} copies of {len(items)} inputs")
+        return [Copy(self.name, new, self, item) for new, item in zip(altered, items, strict=True)]
 
     def __repr__(self) -> str:
         return f"<view {self.name}>"
 
 
+class _Draw(WayBack):
+    """One draw of a random view. The view may know only its last, so the way back draws it again."""
+
+    def __init__(self, view: View, original: Any, rng: Generator) -> None:
+        self.view, self.original, self.rng = view, original, rng
+        with lock_for(random):
+            self.altered = self._draw(deepcopy(rng))
+
+    def copy(self) -> Copy:
+        return Copy(self.view.name, self.altered, self, self.original)
+
+    def _draw(self, rng: Generator) -> Any:
+        return self.view.apply_batch([self.original], [rng])[0]
+
+    def restore_batch(self, outputs: Sequence[Tensor], originals: Sequence[Any]) -> Restored:
+        with lock_for(random):
+            is_same_draw = equal(self._draw(deepcopy(self.rng)), self.altered)
+            restored = self.view.restore_batch(outputs, originals)
+            # A draw that cannot be repeated does no harm where the way back ignores it.
+            for trial in range(0 if is_same_draw else _TRIAL_DRAWS):
+                self._draw(default_rng(trial))
+                if not equal(self.view.restore_batch(outputs, originals), restored):
+                    raise ViewError(
+                        f"the view {self.view.name} draws from a generator of its own, so a draw cannot be "
+                        "seeded or undone; use the global generators in a function, or `rng` in a View"
+                    )
+        return restored
+
+
 class FunctionView(View):
     """A plain function as a view. It may use the global random generators."""
+
+    repeats = True
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self.function = function
         self.name = getattr(function, "__name__", type(function).__name__)
 
-    @property
-    def repeats(self) -> bool:
-        return True
-
-    def apply(self, item: Any, rng: np.random.Generator) -> Any:
+    def apply(self, item: Any, rng: Generator) -> Any:
         with seeded_globals(rng):
             return self.function(item)
 
@@ -82,8 +103,8 @@ class FunctionView(View):
 class Repairs(NamedTuple):
     """What a `Repair` made of one input."""
 
-    views: Sequence[tuple[str, Any]] = ()
-    """Names and repaired copies, likeliest first. A copy that stands twice gets two votes."""
+    views: Sequence[Copy | tuple[str, Any]] = ()
+    """Copies, or their names and items, likeliest first. A copy that stands twice gets two votes."""
     damage: float = 0.0
     """From 0 to 1. The original's weight falls from alpha to alpha * (1 - damage)."""
 
@@ -99,39 +120,11 @@ class Repair:
         raise NotImplementedError(f"{type(self).__name__} must define propose(item)")
 
 
-def take_turns(views: Sequence[View], n_views: int | None) -> list[View]:
+def take_turns(
+    views: Sequence[View], n_views: int | None, repeats: Callable[[View], bool] = lambda view: view.repeats
+) -> list[View]:
     """Which view makes copy 0, 1, 2 and so on. A shorter list is a prefix of a longer one."""
     if n_views is None:
-        later = [view for view in views if view.random] * (DRAWS_PER_RANDOM_VIEW - 1)
-        return [*views, *later]
-    again = itertools.cycle([view for view in views if view.repeats])
+        return [*views, *[view for view in views if view.random] * (DRAWS_PER_RANDOM_VIEW - 1)]
+    again = itertools.cycle(filter(repeats, views))
     return list(itertools.islice(itertools.chain(views, again), n_views))
-
-
-def generator_for(seed: int, content: bytes, index: int) -> np.random.Generator:
-    """The generator of one view of one input: the same in every batch, thread and process."""
-    digest = hashlib.blake2b(f"{seed}:{index}:".encode() + content, digest_size=16).digest()
-    return np.random.default_rng(int.from_bytes(digest))
-
-
-@contextmanager
-def seeded_globals(rng: np.random.Generator) -> Iterator[None]:
-    """Seed Python's, NumPy's and torch's generators for foreign code, and restore them after."""
-    seed = int(rng.integers(2**32))
-    with _GLOBAL_GENERATORS:
-        python_state, numpy_state = random.getstate(), np.random.get_state()
-        # The list of the GPUs' generators is empty until one is used.
-        torch_states = {
-            each: each.get_state() for each in (torch.default_generator, *torch.cuda.default_generators)
-        }
-        random.seed(seed)
-        np.random.seed(seed)
-        for generator in torch_states:
-            generator.manual_seed(seed)
-        try:
-            yield
-        finally:
-            random.setstate(python_state)
-            np.random.set_state(numpy_state)
-            for generator, state in torch_states.items():
-                generator.set_state(state)

@@ -2,13 +2,17 @@
 
 import itertools
 import json
+from dataclasses import dataclass
 
 import numpy as np
+import pluggy
 import pytest
 import torch
 
 import selecttta
+from selecttta import registry
 from selecttta.forward import run_packed
+from selecttta.hooks import Hooks
 from selecttta.settings import save_config
 
 
@@ -23,6 +27,54 @@ class Reader:
         return [[1 - float(text.split()[-1]), float(text.split()[-1])] for text in texts]
 
 
+class Strings(selecttta.Adapter):
+    task = "strings"
+
+    def __init__(self, model, outputs="probabilities", labels=None):
+        self.model, self.outputs, self.labels = model, outputs, labels
+
+    def key(self, item):
+        if not isinstance(item, str):
+            raise selecttta.InputError("not a string")
+        return item.encode()
+
+    def describe(self, item):
+        return item
+
+    def run(self, items):
+        return [selecttta.Reading(row) for row in torch.tensor(self.model(items), dtype=torch.float64)]
+
+
+class Plugin:
+    @selecttta.hookimpl
+    def selecttta_tasks(self):
+        return [selecttta.Task("strings", Strings)]
+
+    @selecttta.hookimpl
+    def selecttta_views(self, task):
+        return {name: lambda adapter: [Jitter(0, 1)] for name in ("jitter", "shake")}
+
+    @selecttta.hookimpl
+    def selecttta_presets(self, task):
+        return {"thorough": {"views": "jitter", "n_views": 16}}
+
+    @selecttta.hookimpl
+    def selecttta_aggregators(self):
+        return {"surest": surest}
+
+
+def surest(evidence, settings):
+    return evidence.probabilities[evidence.probabilities.amax(1).argmax()]
+
+
+@pytest.fixture(autouse=True)
+def no_other_plugin(monkeypatch):
+    manager = pluggy.PluginManager("selecttta")
+    manager.add_hookspecs(Hooks)
+    manager.register(Plugin())
+    monkeypatch.setattr(registry, "load", lambda: (manager, []))
+
+
 class Jitter(selecttta.View):
     name, random = "jitter", True
 
@@ -34,7 +86,7 @@ class Jitter(selecttta.View):
 
 
 def wrap(model=None, **options):
-    return selecttta.wrap(model or Reader(), **{"task": "text-classification", **options})
+    return selecttta.wrap(model or Reader(), **{"task": "strings", **options})
 
 
 def test_only_doubtful_inputs_get_views():
@@ -82,7 +134,7 @@ def test_a_stream_is_read_only_as_far_as_needed():
 
 def test_an_aggregate_function_gets_the_original_and_the_views():
     wrapped = wrap(views=[lambda text: "0.9"], aggregate=lambda probabilities: probabilities[1])
-    assert wrapped(["0.5"]) == pytest.approx(np.array([[0.1, 0.9]]))
+    assert wrapped(["0.5"]).numpy() == pytest.approx(np.array([[0.1, 0.9]]))
 
 
 def test_a_prediction_prints_users_text_as_text():
@@ -104,9 +156,9 @@ def test_a_prediction_prints_users_text_as_text():
         ({"roles": ["silver"]}, "'silver'.*gold"),
         ({"aggregate": "median"}, "'median'.*stta"),
         ({"aggregate": "weighted"}, "needs weights"),
-        ({"views": "hflip"}, "'hflip'.*policy6"),
+        ({"views": "hflip"}, "'hflip'.*jitter"),
         ({"views": [3]}, "not a view"),
-        ({"preset": "best"}, "'best'.*paper"),
+        ({"preset": "best"}, "'best'.*thorough"),
         ({"nviews": 3}, "'nviews'.*n_views"),
         ({"outputs": "scores"}, "'scores'.*logits"),
         ({"task": "translation"}, "'translation'"),
@@ -127,7 +179,6 @@ def test_a_wrong_option_is_named_in_one_line(options, cause):
         (lambda texts: [[np.nan, 1]] * len(texts), {}, "NaN"),
         (lambda texts: [[3.0, -1.0]] * len(texts), {}, "not probabilities"),
         (lambda texts: [[0.5, 0.5]] * 7, {}, "7 outputs for 1"),
-        (lambda texts: [{"label": "x"}], {}, "row of numbers"),
         (None, {"labels": ["a", "b", "c"]}, "3 classes"),
         (None, {"views": [lambda text: None]}, "a view made"),
     ],
@@ -139,13 +190,13 @@ def test_unusable_output_is_named(model, options, cause):
 
 def test_keywords_override_a_config_which_overrides_the_preset(tmp_path):
     save_config(tmp_path / "tta.json", {"n_views": 3, "alpha": 0.1})
-    settings = wrap(preset="paper", config=tmp_path / "tta.json", alpha=0.2).settings
-    assert (settings.views, settings.n_views, settings.alpha) == (("policy6",), 3, 0.2)
+    settings = wrap(preset="thorough", config=tmp_path / "tta.json", alpha=0.2).settings
+    assert (settings.views, settings.n_views, settings.alpha) == (("jitter",), 3, 0.2)
 
 
 def test_a_version_1_config_opens_whole(tmp_path):
     stored = {
-        "views": ["repair", "swap"],
+        "views": ["jitter", "shake"],
         "n_views": 2,
         "aggregate": "weighted",
         "roles": ["gold"],
@@ -184,14 +235,56 @@ def test_fewer_inputs_are_held_together_when_their_views_run_out_of_memory():
 
     texts = [f"0.{digit}" for digit in range(1, 10)]
     greedy, modest = (wrap(views=[kind(0, 1)], n_views=1) for kind in (Greedy, Jitter))
-    assert greedy(texts) == pytest.approx(modest(texts))
+    assert torch.allclose(greedy(texts), modest(texts))
     with pytest.raises(selecttta.ModelError, match="one input does not fit"):
         greedy(["0.5", "huge 0.5"])
 
 
-@pytest.mark.parametrize("data", [["0.5"], "texts.csv"])
-def test_a_device_for_a_loaded_model_is_not_ignored(data, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "texts.csv").write_text("text,label\n0.5,1\n")
-    with pytest.raises(selecttta.OptionError, match="move yours"):
-        selecttta.evaluate(data, targets=[1], model=wrap(), device="cuda")
+def test_damaged_inputs_mix_together_whatever_their_damage():
+    class Mend(selecttta.Repair):
+        def propose(self, item):
+            return selecttta.Repairs([selecttta.Copy("mended", "0.0")], float(item.split()[0]))
+
+    outcomes = list(wrap(views=[Mend()]).outcomes(["0.2 1.0", "0.5 1.0", "1 1.0"]))
+    assert [float(each.probabilities[1]) for each in outcomes] == pytest.approx([0.4, 0.25, 0])
+    assert all(each.shared is outcomes[0].shared for each in outcomes)
+
+
+def test_a_repaired_copy_brings_its_own_way_back():
+    class Swapped(selecttta.WayBack):
+        def restore(self, output, original):
+            return output.flip(0), None
+
+    class Negate(selecttta.Repair):
+        def propose(self, item):
+            is_negated = item.startswith("not")
+            return selecttta.Repairs([("plain", "0.9", Swapped()) if is_negated else ("plain", "0.9")], 1)
+
+    assert wrap(views=[Negate()])(["not 0.5", "0.5"])[:, 1].tolist() == pytest.approx([0.1, 0.9])
+
+
+def test_a_plugins_aggregator_never_sees_two_inputs():
+    wrapped = wrap(views=[lambda text: "0.8"], aggregate="surest", adaptive=False)
+    assert wrapped(["0.1", "0.4"])[:, 1].tolist() == pytest.approx([0.1, 0.8])
+
+
+def test_an_adapter_brings_its_own_head_gate_and_judge():
+    @dataclass(frozen=True)
+    class Eager(selecttta.Head):
+        def leader(self, probabilities, dim=0):
+            return (probabilities.narrow(dim, 1, 1) > 0.1).long()
+
+    class Everyone(selecttta.Gate):
+        def admits(self, items, evidence, threshold):
+            return [True] * len(items)
+
+    class Distrustful(selecttta.Judge):
+        def trust(self, evidence):
+            return np.zeros_like(evidence.damage)
+
+    wrapped = wrap(views=[lambda text: "0.2"])
+    adapter = wrapped.engine.adapter
+    adapter.head, adapter.gate, adapter.judge = lambda reading: Eager(2, False), Everyone(), Distrustful()
+    [prediction] = wrapped.explain(["0.0"])
+    assert prediction.probabilities.tolist() == pytest.approx([0.8, 0.2])
+    assert (prediction.original_label, prediction.label, prediction.changed) == ("0", "1", True)

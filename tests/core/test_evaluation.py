@@ -262,3 +262,11 @@ def test_partial_lr_finds_the_best_mixture():
     assert fit_weights(np.array([[0.9, 0.9, 0.9, 0.1], [0.1, 0.1, 0.1, 0.9]])) == pytest.approx(
         [13 / 16, 3 / 16], abs=1e-4
     )
+
+
+@pytest.mark.parametrize("data", [["0.5"], "texts.csv"])
+def test_a_device_for_a_loaded_model_is_not_ignored(data, estimator, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "texts.csv").write_text("text,label\n0.5,1\n")
+    with pytest.raises(selecttta.OptionError, match="move yours"):
+        selecttta.evaluate(data, targets=[1], model=selecttta.wrap(estimator), device="cuda")

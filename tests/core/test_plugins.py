@@ -1,3 +1,4 @@
+import json
 import os
 import random
 import shutil
@@ -14,11 +15,25 @@ from selecttta_text import Rewrite
 
 EXAMPLE = Path(__file__).parents[2] / "examples/signal_plugin"
 TEXTS = ["a rather good film, I think", "the plot is thin and the acting is worse"]
+FACTORY = """
+import torch
+
+def model():
+    torch.manual_seed(0)
+    return torch.nn.Sequential(torch.nn.Conv1d(1, 2, 50), torch.nn.Flatten())
+"""
+MISSPELT = """
+import selecttta
+
+@selecttta.hookimpl
+def selecttta_view(task):
+    return {}
+"""
 USE_THE_PLUGIN = """
-import torch, selecttta
+import factory, numpy, torch, selecttta
 from selecttta.cli import main
 
-model = torch.nn.Sequential(torch.nn.Conv1d(1, 2, 50), torch.nn.Flatten())
+model = factory.model()
 signals = torch.randn(3, 1, 50)
 wrapped = selecttta.wrap(model, task="signal-classification", adaptive=False)
 selecttta.check_adapter(wrapped.engine.adapter, signals)
@@ -27,6 +42,12 @@ for view in wrapped.engine.views:
 assert wrapped(signals).shape == (3, 2)
 print(wrapped.explain(signals)[0])
 main(["plugins"])
+
+many = torch.randn(20, 1, 50)
+numpy.savez("signals.npz", signals=many.numpy(), labels=model(many).argmax(1).numpy())
+for line in ("classify", "evaluate --json figures.json", "ablate --out ablation", "tune --out tta.json"):
+    command, *flags = line.split()
+    assert main([command, "signals.npz", "--model", "factory:model", *flags]) == 0
 """
 
 
@@ -37,10 +58,14 @@ def test_a_strangers_plugin_is_found_and_a_broken_one_is_only_reported(tmp_path)
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     (site / "broken-1.dist-info").mkdir()
     (site / "broken-1.dist-info/METADATA").write_text("Name: broken\nVersion: 1\n")
-    (site / "broken-1.dist-info/entry_points.txt").write_text("[selecttta]\nbroken = no_such_module\n")
-    environment = os.environ | {"PYTHONPATH": str(site)}
+    (site / "broken-1.dist-info/entry_points.txt").write_text(
+        "[selecttta]\nbroken = no_such_module\nslip = slip"
+    )
+    (site / "slip.py").write_text(MISSPELT)
+    (site / "factory.py").write_text(FACTORY)
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(site), *sys.path])}
     run = subprocess.run(
-        [sys.executable, "-c", USE_THE_PLUGIN], env=environment, capture_output=True, text=True
+        [sys.executable, "-c", USE_THE_PLUGIN], env=environment, cwd=tmp_path, capture_output=True, text=True
     )
     assert run.returncode == 0, run.stderr
     for expected in (
@@ -50,8 +75,14 @@ def test_a_strangers_plugin_is_found_and_a_broken_one_is_only_reported(tmp_path)
         "task signal-classification",
         "broken: FAILED",
         "no_such_module",
+        "slip: unknown hook 'selecttta_view'; choose from selecttta_tasks, selecttta_views",
+        '"prediction": ',
     ):
         assert expected in run.stdout
+    assert "selecttta_view'" in run.stderr
+    for report in ("figures.json", "ablation/results.json"):
+        assert json.loads((tmp_path / report).read_text())["single"]["accuracy"] == 1
+    assert json.loads((tmp_path / "tta.json").read_text())["n_views"] == 0
 
 
 def shouted(texts):

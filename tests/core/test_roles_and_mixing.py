@@ -7,23 +7,30 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from selecttta import ModelError
+from selecttta.aggregators import AGGREGATORS
 from selecttta.method.evidence import Evidence, Row
-from selecttta.method.heads import Head
-from selecttta.method.mixing import AGGREGATORS, keep_label, stta
+from selecttta.method.heads import head_for
+from selecttta.method.judge import Judge
+from selecttta.method.mixing import keep_label, mix
 from selecttta.method.roles import assign_roles, cosine_distances
 from selecttta.settings import ROLES, Settings
 
 
 def evidence_of(rows, angles=None, kind="probabilities", seen=None):
     raw = torch.tensor(rows, dtype=torch.float64)
-    head = Head(kind, raw.shape[1])
-    features = angles and torch.tensor([[math.cos(angle), math.sin(angle)] for angle in angles])
+    head = head_for(kind, raw.shape[1])
+    features = angles and torch.tensor([[[math.cos(angle), math.sin(angle)]] for angle in angles])
     parts = ([None] * len(raw) if each is None else each for each in (seen, features))
-    return Evidence(head, tuple(map(Row, raw, map(head.probabilities, raw), *parts)))
+    rows = map(Row, raw[:, :, None], head.probabilities(raw)[:, :, None], *parts)
+    return Evidence.begin(head, Judge(), list(rows), np.zeros(1))
+
+
+def mixed_by(name, evidence, **settings):
+    return mix(evidence, AGGREGATORS[name], Settings(**settings))[:, 0]
 
 
 def role_names(evidence):
-    return [ROLES[role] for role in evidence.roles]
+    return [ROLES[role] for role in evidence.roles[0]]
 
 
 # Confidence ranks the views 1, 2, 3, 4, and similarity 1, 3, 2, 4.
@@ -34,7 +41,9 @@ WORKED = evidence_of(
 
 def test_worked_example_roles():
     assert role_names(WORKED) == ["gold", "bonus", "potential", "risk"]
-    assert WORKED.distance == pytest.approx([1 - math.cos(angle) for angle in (0.1, 0.8, 0.2, 1.2)], abs=1e-6)
+    assert WORKED.distance[0] == pytest.approx(
+        [1 - math.cos(angle) for angle in (0.1, 0.8, 0.2, 1.2)], abs=1e-6
+    )
 
 
 @pytest.mark.parametrize(
@@ -51,8 +60,7 @@ def test_worked_example_roles():
     ],
 )
 def test_worked_example_mixing(settings, first_class):
-    settings = Settings(**settings)
-    mixed = AGGREGATORS[settings.aggregate](WORKED, settings)
+    mixed = mixed_by(settings.get("aggregate", "stta"), WORKED, **settings)
     assert mixed.tolist() == pytest.approx([first_class, 1 - first_class], abs=1e-7)
 
 
@@ -64,20 +72,20 @@ def test_smote_adds_a_point_toward_each_views_nearest_neighbour():
         first_class[v] + t * (first_class[n] - first_class[v])
         for (v, n), t in zip(nearest.items(), steps, strict=True)
     ]
-    assert AGGREGATORS["smote"](evidence, Settings())[0] == pytest.approx(np.mean(first_class + new))
+    assert mixed_by("smote", evidence)[0] == pytest.approx(np.mean(first_class + new))
 
 
 def test_max_takes_the_largest_logit_not_the_largest_probability():
     evidence = evidence_of([[9.0, 8.5], [-3.0, 3.0]], kind="logits")
-    assert AGGREGATORS["max"](evidence, Settings()).tolist() == pytest.approx([0.6225, 0.3775], abs=1e-4)
+    assert mixed_by("max", evidence).tolist() == pytest.approx([0.6225, 0.3775], abs=1e-4)
 
 
 def test_a_tied_vote_goes_to_the_larger_mean():
-    assert AGGREGATORS["vote"](evidence_of([[0.6, 0.4], [0.1, 0.9]]), Settings()).argmax() == 1
+    assert mixed_by("vote", evidence_of([[0.6, 0.4], [0.1, 0.9]])).argmax() == 1
 
 
 def test_keep_label_raises_the_weight_just_enough():
-    kept = keep_label(WORKED, stta(WORKED, Settings()))
+    kept = mixed_by("stta", WORKED, keep_label=True)
     assert 0.5 < kept[0] < 0.5 + 1e-5
 
 
@@ -88,20 +96,20 @@ def test_ties_go_by_order_and_the_middle_view_counts_as_high():
 
 def test_a_multilabel_view_is_as_doubtful_as_its_most_doubtful_label():
     evidence = evidence_of([[0.5, 0.5], [0.99, 0.4], [0.2, 0.9]], kind="multilabel-probabilities")
-    assert evidence.confidence == pytest.approx([0.6, 0.8])
+    assert evidence.confidence[0] == pytest.approx([0.6, 0.8])
 
 
 def test_plain_values_are_selected_by_similarity_alone():
     evidence = evidence_of([[1.0], [9.0], [1.2], [-4.0], [0.8]], kind="values")
     assert role_names(evidence) == ["risk", "gold", "risk", "gold"]
-    assert stta(evidence, Settings()).item() == pytest.approx(1.0)
+    assert mixed_by("stta", evidence).item() == pytest.approx(1.0)
 
 
 def test_a_view_has_no_vote_where_it_saw_nothing():
-    seen = torch.tensor([[True, True], [True, False]])
+    seen = torch.tensor([[[True, True]], [[True, False]]])
     evidence = evidence_of([[[0.8, 0.8], [0.2, 0.2]], [[0.2, 0.0], [0.8, 1.0]]], seen=seen)
     for name in ("stta", "mean"):
-        assert AGGREGATORS[name](evidence, Settings())[0].tolist() == pytest.approx([0.5, 0.8])
+        assert mixed_by(name, evidence)[0].tolist() == pytest.approx([0.5, 0.8])
 
 
 @pytest.mark.parametrize("count", [1, 2, 16, 64, 300])

@@ -274,3 +274,8 @@ def test_long_texts_are_tokenized_a_few_at_a_time(tiny_pipeline, monkeypatch):
     monkeypatch.setattr(type(plain.tokenizer), "__call__", counted)
     assert_same(wrapped(inputs, truncation=True), expected)
     assert max(sizes) < sum(map(len, documents))
+
+
+def test_a_function_that_returns_no_numbers_is_named():
+    with pytest.raises(selecttta.ModelError, match="row of numbers"):
+        selecttta.wrap(lambda texts: [{"label": "x"}], task="text-classification")(["fine"])

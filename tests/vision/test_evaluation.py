@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from sklearn.metrics import f1_score
 
 import selecttta
-from selecttta.settings import save_config
 
 
 def left_eye(images):
@@ -62,12 +62,36 @@ def test_the_three_commands_find_that_a_flip_helps(request, tmp_path, kind, meas
     assert scores(config=tmp_path / "tuned.json")[1] == 1
 
 
-@pytest.mark.parametrize("command", ["ablate", "tune"])
-def test_tiles_are_never_ignored_in_silence(masks, tmp_path, command):
-    (folder, model), run = masks, getattr(selecttta, command)
-    save_config(tmp_path / "tiled.json", {"tile": 4})
-    for given in ({"tile": 4}, {"config": tmp_path / "tiled.json"}):
-        with pytest.raises(selecttta.OptionError, match="leave tile out"):
-            run(folder, **model, **given)
-    wrapped = selecttta.wrap(lopsided, task="segmentation", tile=4)
-    assert "ran on whole images" in str(run(folder, model=wrapped, sample=5))
+def test_every_row_of_every_command_is_tiled(masks, tmp_path):
+    folder, _ = masks
+
+    def model(images):
+        """Misses the first columns of whatever it is given, so its tiles differ from its whole images."""
+        found = 6 * (images[:, :1] - 0.5)
+        return found.masked_fill(torch.arange(images.shape[-1]) < 2, -1)
+
+    tiled = {"model": model, "views": "hflip", "tile": 4, "halo": 0}
+    images = sorted((folder / "images").iterdir())
+    truths = [np.array(Image.open(image)) > 0 for image in images]
+
+    def dice(**options):
+        wrapped = selecttta.wrap(task="segmentation", adaptive=False, **tiled | options)
+        pairs = [
+            (answer.mask > 0, truth) for answer, truth in zip(wrapped.explain(images), truths, strict=True)
+        ]
+        return np.mean([f1_score(truth.ravel(), mask.ravel(), average="macro") for mask, truth in pairs])
+
+    assert dice(n_views=0) != pytest.approx(dice(n_views=0, tile=None, halo=None), abs=0.01)
+    evaluated = selecttta.evaluate(folder, adaptive=False, **tiled)
+    ablated = selecttta.ablate(folder, **tiled)
+    tuned = selecttta.tune(folder, candidates=["hflip"], out=tmp_path / "tuned.json", **tiled)
+    for report in (evaluated, ablated, tuned):
+        assert report["single"]["dice"] == pytest.approx(dice(n_views=0))
+    for report in (evaluated, ablated):
+        assert report["selecttta"]["dice"] == pytest.approx(dice())
+    assert evaluated["max"]["dice"] == pytest.approx(dice(aggregate="max"))
+    assert [row["dice"] for row in ablated["alpha"] if row["name"] == "0.9"] == pytest.approx(
+        [dice(alpha=0.9)]
+    )
+    assert tuned["selecttta"]["dice"] > tuned["single"]["dice"]
+    assert json.loads((tmp_path / "tuned.json").read_text())["tile"] == 4

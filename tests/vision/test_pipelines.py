@@ -55,24 +55,29 @@ def test_a_classifier_takes_and_returns_what_its_pipeline_does(vit, photo, tmp_p
     assert (wrapped.model, wrapped.image_processor) == (plain.model, plain.image_processor)
 
 
-@pytest.mark.parametrize("function", ["softmax", "sigmoid", "none"])
+@pytest.mark.parametrize("function", ["softmax", "sigmoid"])
 def test_a_classifiers_views_are_mixed(vit, photo, function):
     plain = pipeline("image-classification", model=vit, top_k=6, function_to_apply=function)
     wrapped = selecttta.wrap(plain, views="hflip", aggregate="mean", adaptive=False)
     expected = (scores(plain(photo)) + scores(plain(ImageOps.mirror(photo)))) / 2
     np.testing.assert_allclose(scores(wrapped(photo)), expected, atol=1e-5)
     np.testing.assert_allclose(wrapped.explain(photo)[0].probabilities, expected, atol=1e-5)
-    assert pickle.loads(pickle.dumps(wrapped))(photo) == wrapped(photo)
+    np.testing.assert_allclose(scores(pickle.loads(pickle.dumps(wrapped))(photo)), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("function", ["sigmoid", "none"])
-def test_a_classifier_mixes_by_the_calls_function(vit, photo, function):
+def test_a_classifier_mixes_by_the_calls_function(vit, photo):
     plain = pipeline("image-classification", model=vit, top_k=6, function_to_apply="softmax")
     wrapped = selecttta.wrap(plain, views="hflip", aggregate="mean", adaptive=False)
-    for keywords in ({"function_to_apply": function}, {}):
+    for keywords in ({"function_to_apply": "sigmoid"}, {}):
         expected = sum(scores(plain(each, **keywords)) for each in (photo, ImageOps.mirror(photo))) / 2
         np.testing.assert_allclose(scores(wrapped(photo, **keywords)), expected, atol=1e-5)
         np.testing.assert_allclose(wrapped.explain(photo, **keywords)[0].probabilities, expected, atol=1e-5)
+
+
+def test_with_no_function_a_classifier_returns_logits_whose_softmax_is_the_mix(vit, photo):
+    wrapped = selecttta.wrap(pipeline("image-classification", model=vit, top_k=6), views="d4", adaptive=False)
+    logits = torch.tensor(scores(wrapped(photo, function_to_apply="none")))
+    np.testing.assert_allclose(logits.softmax(0), scores(wrapped(photo)), atol=1e-6)
 
 
 def test_a_function_sees_the_photo_from_zero_to_one(vit, photo):

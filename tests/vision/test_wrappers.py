@@ -209,7 +209,8 @@ def test_masks_that_are_mixed_together_equal_those_mixed_alone(unet, outputs, ag
     options = {"outputs": outputs, "aggregate": aggregate, "doubt": 0.1, "keep_label": aggregate == "max"}
     model = unet if features else lambda batch: unet(batch)
     segment = segmenter(model, views=["flip_shift", "five_crop"], adaptive=True, **options)
-    together, alone = list(segment.engine.run(images)), [next(segment.engine.run([each])) for each in images]
+    together = [outcome for [outcome] in segment.engine.run_inputs(images)]
+    alone = [outcome for each in images for [outcome] in segment.engine.run_inputs([each])]
     assert outputs == "values" or len({outcome.n_views for outcome in alone}) > 1
     for ours, expected in zip(together, alone, strict=True):
         assert [view.role for view in ours.view_reports()] == [view.role for view in expected.view_reports()]

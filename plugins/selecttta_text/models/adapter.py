@@ -7,9 +7,7 @@ from typing import Any
 
 from selecttta.errors import InputError
 from selecttta.method.adapter import Adapter
-from selecttta.method.engine import Engine
 from selecttta.method.views import Repair, View
-from selecttta_text.models.wrappers import TextWrapper
 from selecttta_text.plugin import TASK
 from selecttta_text.views.foreign import Augmenter, TextFunction, is_augmenter
 from selecttta_text.views.neighbours import Neighbours, StemNeighbours
@@ -64,9 +62,6 @@ class TextAdapter(Adapter):
     def neighbours(self) -> Neighbours:
         """Where substitutions and insertions come from, unless the user names synonyms."""
         return StemNeighbours()
-
-    def wrapper(self, engine: Engine) -> Any:
-        return TextWrapper(engine)
 
 
 def _checked_texts(item: Any) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Picks the adapter for a text model, and loads one by name for the commands."""
+"""Picks the adapter and the wrapper for a text model."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -6,12 +6,20 @@ from typing import Any
 from torch import nn
 
 from selecttta.errors import ModelError, OptionError
-from selecttta_hf.loading import load_trained
+from selecttta_hf import is_pipeline
 from selecttta_text.models.adapter import TextAdapter
 from selecttta_text.models.estimators import EstimatorAdapter, FunctionAdapter
 from selecttta_text.models.huggingface import PipelineAdapter, TransformerAdapter
+from selecttta_text.models.wrappers import EstimatorWrapper, ModelWrapper, TextPipeline, TextWrapper
 from selecttta_text.plugin import TASK
 from selecttta_text.words import Item
+
+_WRAPPERS = {
+    PipelineAdapter: TextPipeline,
+    TransformerAdapter: ModelWrapper,
+    EstimatorAdapter: EstimatorWrapper,
+    FunctionAdapter: TextWrapper,
+}
 
 
 def adapt(
@@ -25,7 +33,7 @@ def adapt(
     lexicon: Any = "en",
 ) -> TextAdapter:
     adapter = _adapter_for(model, tokenizer)
-    adapter.outputs = outputs or adapter.outputs
+    adapter.outputs, adapter.wrapper = outputs or adapter.outputs, _WRAPPERS[type(adapter)]
     if labels is not None:
         if isinstance(adapter, PipelineAdapter):
             raise OptionError("a pipeline's labels come from model.config.id2label; rename them there")
@@ -38,7 +46,7 @@ def adapt(
 
 def _adapter_for(model: Any, tokenizer: Any) -> TextAdapter:
     if hasattr(model, "postprocess"):
-        if not any(kind.__name__ == "TextClassificationPipeline" for kind in type(model).__mro__):
+        if not is_pipeline("TextClassificationPipeline", model):
             raise ModelError(f"a {model.task!r} pipeline does not do {TASK}")
         return PipelineAdapter(model)
     if tokenizer is not None:
@@ -54,15 +62,6 @@ def _adapter_for(model: Any, tokenizer: Any) -> TextAdapter:
     raise ModelError(f"a {type(model).__name__} is not a pipeline, a model, an estimator or a function")
 
 
-def load_pipeline(name: str) -> Any:
-    """A text-classification pipeline from safetensors weights, with no remote code."""
-    import transformers
-
-    model = load_trained(transformers.AutoModelForSequenceClassification, name, "text classifier")
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    return transformers.pipeline("text-classification", model=model, tokenizer=tokenizer)
-
-
 def truncating(adapter: TextAdapter) -> tuple[TextAdapter, Callable[[Item], str | None]]:
     """For the commands: cut over-long text instead of failing, and say where that happened."""
     if not isinstance(adapter, TransformerAdapter):
@@ -75,4 +74,4 @@ def truncating(adapter: TextAdapter) -> tuple[TextAdapter, Callable[[Item], str 
         return f"truncated to {limit} tokens" if adapter.length_over(item, limit, truncation=False) else None
 
     how = adapter.tokenizer_arguments.get("truncation") or True
-    return adapter.with_arguments(truncation=how, max_length=limit), note_for
+    return adapter.for_call(truncation=how, max_length=limit), note_for

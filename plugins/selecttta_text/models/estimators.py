@@ -11,9 +11,7 @@ from torch import nn
 from selecttta.errors import ModelError
 from selecttta.forward import frozen
 from selecttta.method.adapter import Reading
-from selecttta.method.engine import Engine
 from selecttta_text.models.adapter import TextAdapter
-from selecttta_text.models.wrappers import EstimatorWrapper
 from selecttta_text.words import Item
 
 
@@ -75,6 +73,3 @@ class EstimatorAdapter(FunctionAdapter):
         import joblib
 
         return str(joblib.hash(self.model))
-
-    def wrapper(self, engine: Engine) -> EstimatorWrapper:
-        return EstimatorWrapper(engine)

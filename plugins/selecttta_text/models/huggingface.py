@@ -15,10 +15,9 @@ from torch import Tensor, nn
 from selecttta.errors import InputError, ModelError, OptionError, first_line
 from selecttta.forward import frozen, lock_for, run_packed, watching
 from selecttta.method.adapter import Reading
-from selecttta.method.engine import Engine
 from selecttta_hf.kernels import fast_linear_layers
+from selecttta_hf.pipelines import labels_of, outputs_of, outputs_under
 from selecttta_text.models.adapter import TextAdapter
-from selecttta_text.models.wrappers import ModelWrapper, PipelineWrapper
 from selecttta_text.views.neighbours import EmbeddingNeighbours, Neighbours, whole_words
 from selecttta_text.words import Item, texts_of
 
@@ -62,11 +61,7 @@ class TransformerAdapter(TextAdapter):
         self.batch_size: int | None = None
         self.text_pair: str | None = None
         self.special_tokens = tuple(tokenizer.all_special_tokens)
-        problem = getattr(self.config, "problem_type", None)
-        kinds = {"regression": "values", "multi_label_classification": "multilabel"}
-        self.outputs = kinds.get(str(problem), "logits")
-        if names := getattr(self.config, "id2label", None):
-            self.labels = tuple(names[index] for index in range(len(names)))
+        self.outputs, self.labels = outputs_of(self.config), labels_of(self.config)
         self.ignores_padding = getattr(self.config, "model_type", None) in PADDING_SAFE
         self.hard_limit = _position_limit(model)
         if self.hard_limit and tokenizer.truncation_side == "right":
@@ -90,7 +85,7 @@ class TransformerAdapter(TextAdapter):
             return EmbeddingNeighbours(self.model.get_input_embeddings(), self.vocabulary)
         return super().neighbours
 
-    def with_arguments(
+    def for_call(
         self, *, batch_size: int | None = None, text_pair: str | None = None, **tokenizer_arguments: Any
     ) -> Self:
         """A copy for one call, so that threads do not share the call's arguments."""
@@ -212,9 +207,6 @@ class TransformerAdapter(TextAdapter):
         # A copy, because a slice would keep every token's hidden state alive.
         return list(map(Reading, rows, features.to("cpu", torch.float32, copy=True)))
 
-    def wrapper(self, engine: Engine) -> Any:
-        return ModelWrapper(engine)
-
 
 class PipelineAdapter(TransformerAdapter):
     """A text-classification pipeline, with the arguments that it was built with."""
@@ -230,15 +222,7 @@ class PipelineAdapter(TransformerAdapter):
         self.pipeline = pipeline
         self.tokenizer_arguments = dict(pipeline._preprocess_params)
         self.batch_size = pipeline._batch_size
-        self.apply_function(pipeline._postprocess_params.get("function_to_apply"))
-
-    def apply_function(self, function: Any) -> None:
-        """Mix in the terms that the caller's `function_to_apply` reads the logits in."""
-        kinds = {"sigmoid": "multilabel", "softmax": "logits"}
-        self.outputs = kinds.get(getattr(function, "value", ""), self.outputs)
-
-    def wrapper(self, engine: Engine) -> PipelineWrapper:
-        return PipelineWrapper(engine)
+        self.outputs = outputs_under(pipeline._postprocess_params, self.outputs)
 
 
 def _tokenizer_calls(items: Sequence[Item]) -> Iterable[dict[int, tuple[str, ...]]]:

@@ -1,42 +1,22 @@
 """Wrapped text models, each callable as the plain one is."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.utils.data import Dataset, IterableDataset
 
-from selecttta.errors import InputError, unknown
-from selecttta.method.engine import Engine
-from selecttta.method.outcome import Outcome
-from selecttta.prediction import Prediction
-from selecttta.wrapper import Wrapper, run_inputs
-
-_FUNCTIONS = ("sigmoid", "softmax", "none")
-
-
-def _is_single(inputs: Any) -> bool:
-    return isinstance(inputs, str | bytes | Mapping) or not isinstance(inputs, Iterable | Dataset)
-
-
-def _each(inputs: Any) -> Iterable[Any]:
-    if _is_single(inputs):
-        return [inputs]
-    if hasattr(inputs, "columns"):
-        raise InputError("pass one column of the table; iterating a table gives its column names")
-    if isinstance(inputs, Dataset) and not isinstance(inputs, IterableDataset):
-        return (inputs[index] for index in range(len(inputs)))  # type: ignore[arg-type]
-    return list(inputs) if isinstance(inputs, tuple) else inputs
+from selecttta import Outcome, Prediction, Wrapper
+from selecttta_hf.pipelines import PipelineWrapper, each_input
 
 
 class TextWrapper(Wrapper):
     """A wrapped function: texts in, an array `[texts, classes]` out."""
 
     def outcomes(self, inputs: Any) -> Iterator[Outcome]:
-        return super().outcomes(_each(inputs))
+        return super().outcomes(each_input(inputs))
 
     def __call__(self, inputs: Any) -> Any:
         return super().__call__(inputs).numpy()
@@ -75,11 +55,8 @@ class ModelWrapper(Wrapper):
     def _adapter(self) -> Any:
         return self.engine.adapter
 
-    def _engine_for(self, arguments: Mapping[str, Any]) -> Engine:
-        return replace(self.engine, adapter=self._adapter.with_arguments(**arguments))
-
     def outcomes(self, inputs: Any, **arguments: Any) -> Iterator[Outcome]:
-        return run_inputs(self._engine_for(arguments), _each(inputs))
+        return TextWrapper(replace(self.engine, adapter=self._adapter.for_call(**arguments))).outcomes(inputs)
 
     def explain(self, inputs: Any, **arguments: Any) -> list[Prediction]:
         """One Prediction per input. Takes the keywords of a call."""
@@ -90,66 +67,10 @@ class ModelWrapper(Wrapper):
         return torch.stack(logits) if logits else torch.empty(0, len(self._adapter.labels or ()))
 
 
-class PipelineWrapper(ModelWrapper):
-    """A wrapped text-classification pipeline: the same arguments, and the same shapes back."""
-
-    @property
-    def pipeline(self) -> Any:
-        return self._adapter.pipeline
-
-    @property
-    def task(self) -> str:
-        return str(self.pipeline.task)
-
-    @property
-    def device(self) -> torch.device:
-        return torch.device(self.pipeline.device)
-
-    def _split(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The call's keywords for the adapter, and those for the pipeline's `postprocess`."""
-        function = arguments.get("function_to_apply")
-        if isinstance(function, str) and function.lower() not in _FUNCTIONS:
-            raise unknown("function_to_apply", function, _FUNCTIONS)
-        own = {name: value for name, value in arguments.items() if name != "num_workers"}
-        for_adapter, _, for_output = self.pipeline._sanitize_parameters(**own)
-        return for_adapter, {**self.pipeline._postprocess_params, **for_output}
-
-    def _engine_for(self, arguments: Mapping[str, Any]) -> Engine:
-        for_adapter, for_output = self._split(arguments)
-        adapter = self._adapter.with_arguments(**for_adapter)
-        adapter.apply_function(for_output.get("function_to_apply"))
-        return replace(self.engine, adapter=adapter)
+class TextPipeline(PipelineWrapper):
+    """A wrapped text-classification pipeline."""
 
     def __call__(self, inputs: Any, **arguments: Any) -> Any:
-        for_output = self._split(arguments)[1]
-        results = (
-            self.pipeline.postprocess({"logits": outcome.output[None]}, **for_output)
-            for outcome in self.outcomes(inputs, **arguments)
-        )
-        if _is_single(inputs):
-            # The pipeline nests a lone string's result, unless the call names top_k.
-            return [next(results)] if isinstance(inputs, str) and "top_k" not in arguments else next(results)
-        if isinstance(inputs, Dataset) and hasattr(inputs, "__len__"):
-            return _Stream(results, len(inputs))
-        return results if isinstance(inputs, Iterator | Dataset) else list(results)
-
-    def predict(self, inputs: Any) -> Any:
-        return self(inputs)
-
-    transform = predict
-
-
-class _Stream:
-    """Lazy results with a length, as a pipeline returns for a dataset, so that tqdm has a total."""
-
-    def __init__(self, results: Iterator[Any], length: int) -> None:
-        self._results, self._length = results, length
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __iter__(self) -> Iterator[Any]:
-        return self
-
-    def __next__(self) -> Any:
-        return next(self._results)
+        result = super().__call__(inputs, **arguments)
+        # The pipeline nests a lone string's result, unless the call names top_k.
+        return [result] if isinstance(inputs, str) and "top_k" not in arguments else result

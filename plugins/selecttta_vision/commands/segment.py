@@ -20,7 +20,7 @@ from selecttta.method.engine import Engine
 from selecttta_vision.commands.pictures import paint
 from selecttta_vision.commands.progress import resumed
 from selecttta_vision.files.folders import image_files
-from selecttta_vision.masks.bands import Band, segment_images
+from selecttta_vision.masks.bands import Band, bands_of
 from selecttta_vision.plugin import MASKS
 
 PathLike = str | os.PathLike[str]
@@ -93,7 +93,7 @@ def _segment_file(engine: Engine, path: Path, stem: Path) -> dict[str, Any]:
     adapter: Any = engine.adapter
     try:
         picture = adapter.open(path)
-        pictures = paint(picture, counted(*segment_images(engine, [picture])))
+        pictures = paint(picture, counted(bands_of(next(engine.run_inputs([picture])))))
     except InputError as error:
         return {"file": str(path), "error": str(error)}
     except (ModelError, RuntimeError) as error:  # A model may take some sizes and not others.

@@ -1,23 +1,19 @@
-"""Segments an image tile by tile through the engine, and describes the result."""
+"""A mask as users get it: band by band, or whole with the views behind each tile."""
 
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from selecttta import Head, Outcome, ViewReport
 from selecttta.io.render import format_table
-from selecttta.method.engine import Engine
-from selecttta.method.heads import Head
-from selecttta.method.outcome import Outcome
-from selecttta.prediction import ViewReport
-from selecttta_vision.masks.tiles import Span, blend
-from selecttta_vision.models.adapters import SegmenterAdapter, check_pass_size
+from selecttta_vision.masks.tiles import blend
 
 
 class TileReport(NamedTuple):
@@ -43,7 +39,7 @@ class Band:
 
     @property
     def probabilities(self) -> Tensor:
-        return self.head.unchecked(self.output[None])[0]
+        return self.head.probabilities(self.output[None])[0]
 
     @property
     def mask(self) -> Tensor | None:
@@ -125,60 +121,19 @@ class MaskPrediction:
         return f"{summary}\n{format_table([['view', 'role', 'tiles'], *rows])}" if rows else summary
 
 
-def segment_images(
-    engine: Engine,
-    images: Iterable[Any],
-    *,
-    reports: bool = True,
-    watch: Callable[[Outcome], None] = lambda outcome: None,
-) -> Iterator[Iterator[Band]]:
-    """The bands of each image, lazily. Finish one image's bands before taking the next image's.
-
-    Tiles of neighbouring images share batches. Without `reports`, a band has no tiles and no spread.
-    """
-    adapter = cast(SegmenterAdapter, engine.adapter)
-    opened = [adapter.open(image) for image in images]
-    layouts = [adapter.tiling.cut(image.shape[1:]) for image in opened]
-    for spans in layouts:
-        check_pass_size([axis[0].read.stop for axis in spans])
-    outcomes = _run_tiles(engine, opened, layouts)
-    return (_bands(spans, outcomes, reports, watch) for spans in layouts)
-
-
-def _run_tiles(
-    engine: Engine, images: Sequence[Any], layouts: Sequence[list[list[Span]]]
-) -> Iterator[Outcome]:
-    adapter = cast(SegmenterAdapter, engine.adapter)
-    tiles = [list(itertools.product(*spans)) for spans in layouts]
-    boxes = ((image, tile) for image, its_own in zip(images, tiles, strict=True) for tile in its_own)
-    items = (adapter.place(image[:, *(span.read for span in tile)]) for image, tile in boxes)
-    kept = (tuple(span.inner for span in tile) for tile in itertools.chain(*tiles))
-    for group in adapter.in_groups(items):
-        focused = adapter.keeping(group, itertools.islice(kept, len(group)))
-        yield from replace(engine, adapter=focused).run_together(group)
-
-
-def _bands(
-    spans: Sequence[Sequence[Span]],
-    outcomes: Iterator[Outcome],
-    reports: bool,
-    watch: Callable[[Outcome], None],
-) -> Iterator[Band]:
+def bands_of(parts: Iterator[Outcome], *, reports: bool = True) -> Iterator[Band]:
+    """One image's bands, from the outcomes of its tiles. Without `reports`, a band has no tiles or spread."""
+    first = next(parts)
+    head, labels, layout = first.head, first.labels, first.item.tile.layout
     tiles: list[TileReport] = []
-    meaning: list[tuple[Head, Sequence[str]]] = []
 
-    def output_of(box: tuple[slice, ...]) -> Tensor:
-        outcome = next(outcomes)
-        watch(outcome)
-        meaning[:] = [(outcome.head, outcome.labels)]
+    def output_of(outcome: Outcome) -> Tensor:
         if not reports:
             return outcome.output
-        tiles.append(TileReport(box, outcome.view_reports(), outcome.passes))
-        return torch.cat([outcome.output, _spread(outcome)]) if outcome.head.is_values else outcome.output
+        tiles.append(TileReport(outcome.item.tile.box, outcome.view_reports(), outcome.passes))
+        return torch.cat([outcome.output, _spread(outcome)]) if head.is_values else outcome.output
 
-    boxes = itertools.product(*([span.read for span in axis] for axis in spans))
-    for rows, blended in blend(spans, map(output_of, boxes)):
-        head, labels = meaning[0]
+    for rows, blended in blend(layout, map(output_of, itertools.chain([first], parts))):
         spread = blended[-1] if len(blended) > head.classes else None
         yield Band(rows, blended[: head.classes], head, labels, tuple(tiles), spread)
         tiles.clear()
@@ -186,7 +141,7 @@ def _bands(
 
 def _spread(outcome: Outcome) -> Tensor:
     evidence = outcome.evidence
-    return evidence.mean((evidence.probabilities - evidence.mean()).square()).amax(0, keepdim=True).sqrt()
+    return evidence.mean((evidence.probabilities - evidence.mean()).square()).amax(0).sqrt()
 
 
 def _surprise(probabilities: Tensor) -> Tensor:

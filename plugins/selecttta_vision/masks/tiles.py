@@ -36,7 +36,22 @@ class Span(NamedTuple):
         return slice(self.kept.start - self.read.start, self.kept.stop - self.read.start)
 
 
-Tile = tuple[Span, ...]
+class Tile(NamedTuple):
+    """A part of an image. Its pixels are cut out only when its turn comes."""
+
+    image: Any
+    layout: Sequence[Sequence[Span]]
+    """The spans of all the image's tiles along each axis."""
+    spans: tuple[Span, ...]
+
+    @property
+    def box(self) -> tuple[slice, ...]:
+        return tuple(span.read for span in self.spans)
+
+    @property
+    def kept(self) -> tuple[slice, ...]:
+        """What is used of it, in its own pixels."""
+        return tuple(span.inner for span in self.spans)
 
 
 @dataclass(frozen=True)
@@ -100,7 +115,7 @@ def blend(spans: Sequence[Sequence[Span]], outputs: Iterator[Tensor]) -> Iterato
         yield slice(row.kept.start, stop), band[:, :done]
 
 
-def _weights(tile: Tile, output: Tensor) -> Tensor:
+def _weights(tile: Sequence[Span], output: Tensor) -> Tensor:
     """For the tile's output without its halo."""
     weights = output.new_ones((), dtype=torch.promote_types(output.dtype, torch.float32))
     for span in tile:

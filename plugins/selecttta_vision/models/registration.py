@@ -1,76 +1,58 @@
 """Brings a model's outputs into the frame and the class order of the original image."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
-from selecttta.errors import ModelError, OptionError, ViewError
-from selecttta.method.views import FunctionView, View
-from selecttta_vision.views import ImageView, Invertible
+from selecttta import Copy, FunctionView, ModelError, OptionError, Repair, View, ViewError, WayBack
+from selecttta_vision.views import Invertible
 
 Pairs = Sequence[tuple[int, int]]
 
 
-class Registered(View):
-    """A view as one model uses it: its copies are checked, and its mirrored classes swapped back."""
+@dataclass(frozen=True)
+class Mirrored(WayBack):
+    """The way back from a mirror image, after which left and right classes change places."""
 
-    def __init__(self, view: View, mirror_pairs: Pairs, *, register: bool = True) -> None:
-        self.view, self.register = view, register
-        self.name, self.random = view.name, view.random
-        self.swaps = mirror_pairs if isinstance(view, ImageView) and view.mirrors else ()
-
-    @property
-    def repeats(self) -> bool:
-        return self.view.repeats
-
-    def apply(self, item: Any, rng: np.random.Generator) -> Any:
-        return self.apply_batch([item], [rng])[0]
-
-    def apply_batch(self, items: Sequence[Any], rngs: Sequence[np.random.Generator]) -> Sequence[Any]:
-        if isinstance(self.view, ImageView) and self.view.moves_planes_alike:
-            return self.view.apply_batch(items, rngs)
-        # Foreign code may write into what it is given, which is the caller's own image.
-        given = items if isinstance(self.view, ImageView) else [item.clone() for item in items]
-        copies = self.view.apply_batch(given, rngs)
-        for item, copy in zip(items, copies, strict=False):
-            if not isinstance(copy, Tensor) or copy.ndim != item.ndim or len(copy) != len(item):
-                made = f"shape {tuple(copy.shape)}" if isinstance(copy, Tensor) else type(copy).__name__
-                raise ViewError(
-                    f"the view {self.name} must return a [channels, *space] tensor like its input "
-                    f"{tuple(item.shape)}, not {made}"
-                )
-        return copies
-
-    def restore(self, output: Tensor, original: Any) -> tuple[Tensor, Tensor | None]:
-        restored, seen = self.restore_batch([output], [original])
-        return restored[0], None if seen is None else seen[0]
+    way_back: WayBack
+    pairs: Pairs
 
     def restore_batch(
         self, outputs: Sequence[Tensor], originals: Sequence[Any]
     ) -> tuple[Tensor, Tensor | None]:
-        if not self.register:
-            return View().restore_batch(outputs, originals)
-        restored, seen = self.view.restore_batch(outputs, originals)
-        if not self.swaps:
-            return restored, seen
+        restored, seen = self.way_back.restore_batch(outputs, originals)
         order = list(range(restored.shape[1]))
-        for left, right in self.swaps:
+        for left, right in self.pairs:
             if max(left, right) >= len(order):
                 raise OptionError(f"mirror_pairs names class {max(left, right)}; the model has {len(order)}")
             order[left], order[right] = right, left
         return restored[:, order], seen
 
 
-def checked_view(candidate: Any, *, dense: bool) -> View:
+def checked_copy(copy: Copy, image: Tensor) -> Tensor:
+    """The copy's pixels, if a model that takes `image` can take them."""
+    made = copy.item
+    if not isinstance(made, Tensor) or made.ndim != image.ndim or made.shape[0] != image.shape[0]:
+        found = f"shape {tuple(made.shape)}" if isinstance(made, Tensor) else type(made).__name__
+        raise ViewError(
+            f"the view {copy.name} must return a [channels, *space] tensor like its input "
+            f"{tuple(image.shape)}, not {found}"
+        )
+    return made
+
+
+def checked_view(candidate: Any, *, dense: bool) -> View | Repair:
     """An entry of `views=` as a view. For a mask it must have an inverse."""
+    if isinstance(candidate, Repair):
+        return candidate
     if isinstance(candidate, tuple) and len(candidate) == 2 and all(map(callable, candidate)):
         return Invertible(*candidate)
     if isinstance(candidate, type) or not (isinstance(candidate, View) or callable(candidate)):
         raise ViewError(f"{candidate!r} is not a view; give a name, a view such as Flip(), or a function")
     view = candidate if isinstance(candidate, View) else FunctionView(candidate)
-    if dense and type(view).restore is View.restore:
+    if dense and type(view).restore is View.restore and type(view).copies is View.copies:
         raise ViewError(
             f"the view {view.name} has no inverse, so its mask cannot be moved back; "
             "give it as a pair: views=[(function, inverse)]"

@@ -1,5 +1,6 @@
 """The modules that `selecttta.wrap` returns for a bare image model."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -8,14 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from selecttta.errors import InputError
-from selecttta.method.engine import Engine
-from selecttta.method.outcome import Outcome
-from selecttta.prediction import Prediction
-from selecttta.settings import Settings
+from selecttta import Engine, InputError, Prediction, Settings, Wrapper
 from selecttta_vision.files.images import PICTURE_TYPES
-from selecttta_vision.masks.bands import Band, MaskPrediction, segment_images
-from selecttta_vision.models.adapters import ImageAdapter, PackagedReading
+from selecttta_vision.masks.bands import Band, MaskPrediction, bands_of
+from selecttta_vision.models.adapter import ImageAdapter
 from selecttta_vision.models.containers import Packaging, repack
 
 
@@ -58,14 +55,13 @@ class Classifier(_ImageWrapper):
 
     def explain(self, images: Any) -> list[Prediction]:
         """One Prediction per image, with each view's confidence, similarity and role."""
-        outcomes = classify_images(self._engine_for(images, {}), _images(images))
-        return [outcome.prediction() for outcome in outcomes]
+        return Wrapper(self._engine_for(images, {})).explain(_images(images))
 
     def _mixed(self, engine: Engine, images: Sequence[Any]) -> Any:
         outputs, plain_passes = [], []
-        for outcome in classify_images(engine, images):
+        for [outcome] in engine.run_inputs(images):
             outputs.append(outcome.output.to(outcome.reading.raw.dtype))
-            plain_passes.append(_packaging(outcome))
+            plain_passes.append(outcome.reading.notes["packaging"])
         return repack(torch.stack(outputs), plain_passes, with_others=True)
 
 
@@ -75,7 +71,7 @@ class Segmenter(_ImageWrapper):
     def explain(self, images: Any) -> list[MaskPrediction]:
         """Each image's mask, probabilities and uncertainty, and the views behind each tile."""
         engine = self._engine_for(images, {})
-        return [MaskPrediction.of(*segment_images(engine, [image])) for image in _images(images)]
+        return [MaskPrediction.of(bands_of(parts)) for parts in engine.run_inputs(_images(images))]
 
     def stream(self, image: Any) -> Iterator[Band]:
         """One image's mask from top to bottom, band by band, so that it is never whole in memory.
@@ -83,7 +79,7 @@ class Segmenter(_ImageWrapper):
         `image` is a path, a Pillow image, or anything `[channels, *space]` that has a `shape` and can
         be sliced, such as a tensor or a memory map.
         """
-        return next(segment_images(self._engine_for(image, {}), [image]))
+        return bands_of(next(self._engine_for(image, {}).run_inputs([image])))
 
     def _mixed(self, engine: Engine, images: Sequence[Any]) -> Any:
         adapter = cast(Any, engine.adapter)
@@ -93,15 +89,13 @@ class Segmenter(_ImageWrapper):
             raise InputError("images of different sizes do not fit in one output; use .explain(images)")
         whole = all(len(axis) == 1 for axis in adapter.tiling.cut(size))
         plain_passes: list[Packaging] = []
-
-        def note(outcome: Outcome) -> None:
-            packaging = _packaging(outcome)
+        mixed = None
+        for index, parts in enumerate(engine.run_inputs(opened)):
+            first = next(parts)
+            packaging = first.reading.notes["packaging"]
             if not plain_passes or (whole and packaging.returned is not packaging.main):
                 plain_passes.append(packaging)
-
-        mixed = None
-        for index, bands in enumerate(segment_images(engine, opened, reports=False, watch=note)):
-            for band in bands:
+            for band in bands_of(itertools.chain([first], parts), reports=False):
                 if mixed is None:
                     plain = torch.as_tensor(plain_passes[0].main)
                     dtype = plain.dtype if plain.is_floating_point() else torch.float32
@@ -109,12 +103,6 @@ class Segmenter(_ImageWrapper):
                 mixed[index, :, band.rows] = band.output
         assert mixed is not None
         return repack(mixed, plain_passes, with_others=whole)
-
-
-def classify_images(engine: Engine, images: Iterable[Any]) -> Iterator[Outcome]:
-    adapter = cast(ImageAdapter, engine.adapter)
-    for group in adapter.in_groups(map(adapter.read, images)):
-        yield from engine.run_together(group)
 
 
 def _images(given: Any) -> list[Any]:
@@ -128,7 +116,3 @@ def _images(given: Any) -> list[Any]:
     if not isinstance(given, Iterable):
         raise InputError(f"expected a batch of images, not a {type(given).__name__}")
     return list(given)
-
-
-def _packaging(outcome: Outcome) -> Packaging:
-    return cast(PackagedReading, outcome.reading).packaging

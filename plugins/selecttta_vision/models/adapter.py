@@ -2,28 +2,35 @@
 
 import copy
 import hashlib
-import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import nullcontext
-from numbers import Integral, Real
+from numbers import Integral
 from types import SimpleNamespace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from selecttta.errors import InputError, ModelError, OptionError
+from selecttta import (
+    Adapter,
+    Copy,
+    Gate,
+    Head,
+    InputError,
+    ModelError,
+    OptionError,
+    Reading,
+    Repair,
+    View,
+    WayBack,
+)
 from selecttta.forward import frozen, run_packed, tensor_bytes
-from selecttta.method.adapter import Adapter, Reading
-from selecttta.method.engine import Engine
-from selecttta.method.heads import Head
-from selecttta.method.views import View
 from selecttta.tensors import grouped, sent, stacked
 from selecttta_hf.kernels import fast_linear_layers
 from selecttta_vision.files.images import PICTURE_TYPES, Picture
-from selecttta_vision.masks.tiles import Tiling
+from selecttta_vision.masks.tiles import Tile
 from selecttta_vision.models.containers import Packaging, main_output
 from selecttta_vision.models.layers import (
     FeatureTap,
@@ -32,9 +39,9 @@ from selecttta_vision.models.layers import (
     is_convolutional,
     is_transformer,
 )
-from selecttta_vision.models.registration import Registered, check_covers, checked_pairs, checked_view
+from selecttta_vision.models.registration import Mirrored, checked_copy, checked_pairs, checked_view
 from selecttta_vision.view_sets import may_coincide
-from selecttta_vision.views import resample
+from selecttta_vision.views import ImageView
 
 MAX_PASS_PIXELS = 2**26
 # A CPU is fastest while a batch's activations fit its cache; an accelerator wants to be filled.
@@ -43,21 +50,25 @@ _CPU_BATCH_IMAGES = 64
 _ACCELERATOR_BATCH_PIXELS = 2**21
 _GPU_BYTES_PER_PIXEL = 2**13  # several times what a ResNet-50 or a full-width U-Net needs in float32
 _ACCELERATOR_WINDOWS = 16
+_UNREGISTERED = WayBack()
 _AWKWARD_TYPES = (torch.bool, torch.uint16, torch.uint32)  # torch cannot flip or interpolate these
 
 
-class PackagedReading(Reading):
-    """A reading that remembers what else the model returned."""
+class Frame(NamedTuple):
+    """An image or a tile, ready for the model."""
 
-    packaging: Packaging
+    pixels: Tensor
+    """`[channels, *space]`, on the model's device."""
+    tile: Tile | None = None
+    """Where it lies in its image, for a mask."""
 
 
 class ImageAdapter(Adapter):
-    """Items are `[channels, *space]` tensors on the model's device."""
+    """Items are Frames, and views get their pixels."""
 
     dense: bool
     register = True
-    views_may_coincide = False
+    has_small_items = False
 
     def __init__(
         self,
@@ -96,7 +107,7 @@ class ImageAdapter(Adapter):
     @property
     def merge_identical(self) -> bool:  # type: ignore[override]
         """Fetching a copy from an accelerator to hash it costs more than running it."""
-        return self.views_may_coincide and ((weight := self.weight) is None or weight.is_cpu)
+        return (weight := self.weight) is None or weight.is_cpu
 
     def calling(self, call: Callable[[Tensor], Any]) -> Self:
         """A copy that reaches the model through `call`."""
@@ -135,27 +146,46 @@ class ImageAdapter(Adapter):
         both_float = tensor.is_floating_point() and weight.is_floating_point()
         return sent(tensor, weight.device, weight.dtype if both_float else None)
 
-    def read(self, given: Any) -> Tensor:
+    def read(self, given: Any) -> Frame:
         image = self.open(given)
         check_pass_size(image.shape[1:])
-        return self.place(image[(slice(None),) * len(image.shape)])
+        return Frame(self.place(image[(slice(None),) * len(image.shape)]))
 
-    def key(self, item: Tensor) -> bytes:
-        digest = hashlib.sha256(f"{item.dtype}{tuple(item.shape)}".encode())
-        digest.update(tensor_bytes(item))
+    def key(self, item: Frame) -> bytes:
+        digest = hashlib.sha256(f"{item.pixels.dtype}{tuple(item.pixels.shape)}".encode())
+        digest.update(tensor_bytes(item.pixels))
         return digest.digest()
 
-    def as_view(self, candidate: Any) -> View:
-        view = checked_view(candidate, dense=self.dense and self.register)
-        return Registered(view, self.mirror_pairs, register=self.register)
+    def window_for(self, item: Frame) -> int:
+        """A few batches' worth, so that large images never pile up with their views."""
+        most = self.window * (1 if item.pixels.is_cpu else _ACCELERATOR_WINDOWS)
+        return min(most, self._batch_count(item.pixels, batches=2 if self.dense else 8))
 
-    def run(self, items: Sequence[Tensor]) -> list[Reading]:
+    def as_view(self, candidate: Any) -> View | Repair:
+        return checked_view(candidate, dense=self.dense and self.register)
+
+    def may_coincide(self, views: Sequence[View | Repair]) -> bool:
+        return may_coincide(views)
+
+    def offer(self, item: Frame, view: View | Repair) -> Tensor:
+        # Foreign code may write into what it is given, which is the caller's own image.
+        return item.pixels if isinstance(view, ImageView) else item.pixels.clone()
+
+    def accept(self, copy: Copy, item: Frame, view: View | Repair) -> Copy:
+        pixels, way_back = checked_copy(copy, item.pixels), copy.way_back
+        if self.mirror_pairs and isinstance(view, ImageView) and view.mirrors:
+            way_back = Mirrored(way_back, self.mirror_pairs)
+        frame = item._replace(pixels=pixels)
+        return Copy(copy.name, frame, way_back if self.register else _UNREGISTERED, copy.original)
+
+    def run(self, items: Sequence[Frame]) -> list[Reading]:
         return self._run(items, torch.contiguous_format, packaged=True)
 
-    def run_views(self, items: Sequence[Tensor]) -> list[Reading]:
+    def run_views(self, items: Sequence[Frame]) -> list[Reading]:
         """By faster routes, which round differently from the plain model."""
-        with fast_linear_layers(items[0].device) if self._takes.fast_linear else nullcontext():
-            if self._takes.channels_last and not items[0].is_mps and all(item.ndim == 3 for item in items):
+        first, are_flat = items[0].pixels, all(item.pixels.ndim == 3 for item in items)
+        with fast_linear_layers(first.device) if self._takes.fast_linear else nullcontext():
+            if self._takes.channels_last and are_flat and not first.is_mps:
                 try:
                     return self._run(items, torch.channels_last)
                 except torch.OutOfMemoryError:
@@ -166,31 +196,14 @@ class ImageAdapter(Adapter):
             return self._run(items, torch.contiguous_format)
 
     def _run(
-        self, items: Sequence[Tensor], layout: torch.memory_format, *, packaged: bool = False
+        self, items: Sequence[Frame], layout: torch.memory_format, *, packaged: bool = False
     ) -> list[Reading]:
         readings: dict[int, Reading] = {}
         with frozen(self.model) if isinstance(self.model, nn.Module) else torch.no_grad():
-            for indices in grouped(range(len(items)), lambda index: (items[index].shape, items[index].dtype)):
+            for indices in grouped(range(len(items)), lambda index: _kind(items[index])):
                 results = self._run_alike([items[index] for index in indices], layout, packaged)
                 readings.update(zip(indices, results, strict=True))
         return [readings[index] for index in range(len(items))]
-
-    def in_groups(self, items: Iterable[Tensor]) -> Iterator[list[Tensor]]:
-        """A few batches of items at a time, so that large ones never pile up with their views."""
-        remaining = iter(items)
-        for first in remaining:
-            most = self.window * (1 if first.is_cpu else _ACCELERATOR_WINDOWS)
-            count = min(most, self._batch_count(first, batches=2 if self.dense else 8))
-            yield [first, *itertools.islice(remaining, count - 1)]
-
-    def wrapper(self, engine: Engine) -> Any:
-        # Hashing every copy is only worth it where two of them can be equal.
-        self.views_may_coincide = may_coincide([getattr(view, "view", view) for view in engine.views])
-        return self.interface(engine)
-
-    def interface(self, engine: Engine) -> Any:
-        """The object that users call."""
-        raise NotImplementedError
 
     def fitted(self, output: Tensor, batch: Tensor) -> Sequence[Tensor]:
         """Check a batch's output, and split it into each image's `[classes, *space]`."""
@@ -203,19 +216,20 @@ class ImageAdapter(Adapter):
         return max(1, int(batches * min(wanted, self._takes.pixels) // pixels))
 
     def _run_alike(
-        self, items: Sequence[Tensor], layout: torch.memory_format, packaged: bool
+        self, items: Sequence[Frame], layout: torch.memory_format, packaged: bool
     ) -> list[Reading]:
         def forward(indices: list[int]) -> list[Reading]:
             try:
                 # `contiguous` would leave a batch with one channel as it is.
-                batch = stacked([items[index] for index in indices]).clone(memory_format=layout)
+                batch = stacked([items[index].pixels for index in indices]).clone(memory_format=layout)
                 return self._forward(batch, packaged)
             except torch.OutOfMemoryError:
                 if len(indices) > 1:  # Later calls start from the halved size, as each failure is slow.
-                    self._takes.pixels = len(indices) // 2 * math.prod(items[0].shape[1:])
+                    self._takes.pixels = len(indices) // 2 * math.prod(items[0].pixels.shape[1:])
                 raise
 
-        return run_packed(forward, [1] * len(items), self._batch_count(items[0]), lambda batch, index: True)
+        count = self._batch_count(items[0].pixels)
+        return run_packed(forward, [1] * len(items), count, lambda batch, index: True)
 
     def _forward(self, batch: Tensor, packaged: bool) -> list[Reading]:
         with self.tap.reading(len(batch)) as features:
@@ -230,11 +244,10 @@ class ImageAdapter(Adapter):
             output = output.float()
         if not packaged:
             return list(map(Reading, self.fitted(output, batch), features))
-        readings: list[Reading] = []
-        for index, raw in enumerate(self.fitted(output, batch)):
-            readings.append(reading := PackagedReading(raw, features[index]))
-            reading.packaging = Packaging(returned, main, index)
-        return readings
+        return [
+            Reading(raw, features[index], {"packaging": Packaging(returned, main, index)})
+            for index, raw in enumerate(self.fitted(output, batch))
+        ]
 
     def _looks_channels_last(self, shape: tuple[int, ...]) -> bool:
         if self.channels is None:
@@ -247,19 +260,22 @@ class ImageAdapter(Adapter):
         return shape[-1] in (1, 3, 4, self.channels)
 
 
-class ClassifierAdapter(ImageAdapter):
-    """A model that gives each image `[classes]`."""
-
-    task = "image-classification"
-    dense = False
-    window = 64
-
+class _LeadGate(Gate):
     def margin(self, head: Head, probabilities: Tensor) -> Tensor:
         """The leader's lead as a share of the first two. Among many classes, 0.3 against 0.03 is safe."""
         if not head.is_exclusive:
             return head.margin(probabilities)
         leaders = probabilities.topk(2, dim=0).values
         return (leaders[0] - leaders[1]) / leaders.sum(0)
+
+
+class ClassifierAdapter(ImageAdapter):
+    """A model that gives each image `[classes]`."""
+
+    task = "image-classification"
+    dense = False
+    window = 64
+    gate = _LeadGate()
 
     def fitted(self, output: Tensor, batch: Tensor) -> Sequence[Tensor]:
         if output.ndim > 2:
@@ -269,81 +285,10 @@ class ClassifierAdapter(ImageAdapter):
             )
         return output.reshape(len(batch), -1).unbind()
 
-    def interface(self, engine: Engine) -> Any:
-        from selecttta_vision.models.wrappers import Classifier
 
-        return Classifier(engine)
-
-
-class SegmenterAdapter(ImageAdapter):
-    """A model that gives each pixel `[classes]`."""
-
-    task = "segmentation"
-    dense = True
-    window = 16
-
-    def __init__(
-        self,
-        model: Any,
-        *,
-        tile: int | Sequence[int | None] | None = None,
-        halo: int | Sequence[int] | None = None,
-        doubt: float | Callable[[Tensor, Tensor], bool] = 0.01,
-        register: bool = True,
-        **options: Any,
-    ) -> None:
-        super().__init__(model, **options)
-        if not (callable(doubt) or (isinstance(doubt, Real) and 0 <= float(doubt) <= 1)):
-            raise OptionError(f"doubt must be a number from 0 to 1 or a function, not {doubt!r}")
-        self.tiling, self.doubt, self.register = Tiling(tile, halo), doubt, register
-        self._kept: Mapping[int, tuple[slice, ...]] = {}
-
-    def keeping(self, tiles: Sequence[Tensor], parts: Iterable[tuple[slice, ...]]) -> Self:
-        """A copy for these tiles, of which only a part is used. A model often doubts a tile's cut edges."""
-        changed = copy.copy(self)
-        changed._kept = dict(zip(map(id, tiles), parts, strict=True))
-        return changed
-
-    def worth_more_views(
-        self, items: Sequence[Tensor], unsettled: Tensor, probabilities: Tensor
-    ) -> list[bool]:
-        runs, start = [], 0
-        for kept, alike in itertools.groupby(self._kept.get(id(item), ()) for item in items):
-            tiles = slice(start, start := start + len(list(alike)))
-            runs.append((unsettled[tiles, *kept], probabilities[:, tiles, *kept]))
-        if callable(self.doubt):
-            return [
-                bool(self.doubt(*tile)) for run in runs for tile in zip(run[0], run[1].unbind(1), strict=True)
-            ]
-        # Against the area outside the commonest class, as background would swamp thin things.
-        space = tuple(range(1 - unsettled.ndim, 0))
-        doubtful, areas = (
-            torch.cat([part.sum(space) for part in parts], -1).cpu() for parts in zip(*runs, strict=True)
-        )
-        pixels = torch.tensor([part.shape[1:].numel() for part, _ in runs for _ in range(len(part))])
-        if Head(self.outputs, len(areas)).is_exclusive:
-            commonest = areas.amax(0)
-        else:
-            commonest = torch.maximum(areas, pixels - areas).amin(0)
-        return (doubtful > self.doubt * (pixels - commonest).clamp_min(0)).tolist()
-
-    def fitted(self, output: Tensor, batch: Tensor) -> Sequence[Tensor]:
-        if output.shape[1:] == batch.shape[2:]:
-            output = output[:, None]
-        if output.shape[2:] != batch.shape[2:]:
-            check_covers(output.shape, batch.shape)
-        return at_size_of(batch, output)
-
-    def interface(self, engine: Engine) -> Any:
-        from selecttta_vision.models.wrappers import Segmenter
-
-        return Segmenter(engine)
-
-
-def at_size_of(batch: Tensor, output: Tensor) -> Sequence[Tensor]:
-    """Each image's output, resampled to the image's size."""
-    planes = resample(output.contiguous().flatten(0, 1), batch.shape[2:])
-    return torch.unflatten(planes, 0, output.shape[:2]).unbind()
+def _kind(frame: Frame) -> Hashable:
+    """Equal for frames that can share a batch."""
+    return frame.pixels.shape, frame.pixels.dtype
 
 
 def _batch_pixels(device: torch.device, per_image: int) -> int:
