@@ -2,14 +2,17 @@
 
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sized
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from selecttta.errors import InputError
+from selecttta.errors import InputError, unknown
 from selecttta.hooks import Record
-from selecttta.io.journal import Journal, check_output
+from selecttta.io import Journal, check_writable, digest, write_csv
+from selecttta.io.writer import write_json_lines
 from selecttta.loading import find_source, load_engine, take_read_options
 
 if TYPE_CHECKING:
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 ADDED_FIELDS = tuple(
     "prediction" + suffix for suffix in ("", "_score", "_views", "_agreement", "_changed", "_note")
 )
+_WRITERS = {".jsonl": write_json_lines, ".csv": write_csv}
 
 
 def classify(
@@ -39,7 +43,9 @@ def classify(
     """
     name = os.fspath(source)
     if out is not None:
-        check_output(out, name)
+        if Path(out).suffix.lower() not in _WRITERS:
+            raise unknown("output format", Path(out).suffix, _WRITERS)
+        check_writable(out, inputs=[name])
     kind = find_source(name, options.pop("task", None))
     read_options = take_read_options(kind, options)
     records = kind.read(name, **read_options)
@@ -52,9 +58,28 @@ def classify(
 
     if out is None:
         return labelled(0) if stream else list(labelled(0))
-    with Journal(out, name, engine, read_options) as journal:
-        journal.extend(labelled(journal.rows))
+    with Journal(Path(out), _identify_run(name, engine, read_options)) as journal:
+        if journal.count:
+            print(f"resuming after {journal.count} records in {journal.path}", file=sys.stderr)
+        for row in labelled(journal.count):
+            journal.add(row)
+        _WRITERS[Path(out).suffix.lower()](out, journal, like=name)
     return None
+
+
+def _identify_run(source: str, engine: "Engine", read_options: Mapping[str, Any]) -> str | None:
+    """A digest of the data, the model and the settings. None where one of them cannot be pinned down."""
+    path = Path(source)
+    if source == "-" or not (path.is_file() or path.is_dir()) or (model := engine.identity()) is None:
+        return None
+    ours = (".partial", ".lock", *_WRITERS)
+    files = (
+        [each for each in sorted(path.rglob("*")) if not each.name.endswith(ours)]
+        if path.is_dir()
+        else [path]
+    )
+    data = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
+    return digest((data, model, sorted(read_options.items())))
 
 
 def explain(source: str | os.PathLike[str], *, model: Any = None, **options: Any) -> "Prediction":

@@ -90,6 +90,8 @@ class Source:
     """Asked only after every other source."""
     scorer: Callable[[], Scorer] | None = None
     """Scores outputs against `Record.target`, where that is neither a label nor a mask."""
+    column: str | None = None
+    """The column that a `Predictor` reads, unless the user names another."""
 
 
 @dataclass(frozen=True)

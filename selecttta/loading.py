@@ -27,6 +27,13 @@ def find_source(argument: str, task: str | None = None) -> Source:
     raise InputError(f"no plugin reads {argument}" + (f" for the task {task}" if task else ""))
 
 
+def source_for(task: str | None) -> Source | None:
+    """The task's source, or for None the one that takes any file."""
+    return next(
+        (each for each in registry.sources() if each.task == task or (not task and each.fallback)), None
+    )
+
+
 def take_read_options(source: Source, options: dict[str, Any]) -> dict[str, Any]:
     """Move the keywords that belong to the source's reader out of `options`."""
     return {name: options.pop(name) for name in source.read_options if name in options}
@@ -101,7 +108,7 @@ def load_engine(
         engine = with_settings(model.engine, options.get("preset"), **settings)
     else:
         engine = wrap(model, **options).engine
-    source = source or next((each for each in registry.sources() if each.task == engine.adapter.task), None)
+    source = source or source_for(engine.adapter.task)
     if source is None or source.prepare is None:
         return engine, lambda item: None
     adapter, note_for = source.prepare(engine.adapter)

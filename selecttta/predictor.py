@@ -11,10 +11,11 @@ from typing import Any
 from selecttta import registry
 from selecttta.classification import ADDED_FIELDS, label_records
 from selecttta.errors import InputError, OptionError, unknown
-from selecttta.hooks import Record, is_missing
-from selecttta.loading import load_engine, load_model
+from selecttta.hooks import Record, Source, is_missing
+from selecttta.loading import load_engine, load_model, source_for
 
 Row = dict[str, Any]
+Answer = Callable[[list[tuple[Any, ...]]], Iterator[Row]]
 # Arrow takes a column's type from each batch, so a column must never be all None.
 _ABSENT = dict(zip(ADDED_FIELDS, ("", math.nan, 0, math.nan, False, ""), strict=True))
 
@@ -24,7 +25,7 @@ class Predictor:
 
     Args:
         model: A hub name, a folder, "module:factory" or a model.
-        column: The column of inputs, or two for a pair.
+        column: The column of inputs, or two for a pair. By default "text" or "image", as the plugin says.
         command: "classify", or a command that writes files, such as "segment" or "digitize". Its
             summary of each row becomes the `prediction`.
         arguments: Columns that give such a command its keywords of the same name, row by row.
@@ -35,7 +36,7 @@ class Predictor:
         self,
         model: Any = None,
         *,
-        column: str | Sequence[str] = "text",
+        column: str | Sequence[str] | None = None,
         command: str = "classify",
         arguments: Sequence[str] = (),
         **options: Any,
@@ -45,36 +46,38 @@ class Predictor:
             raise unknown("command", command, allowed)
         if arguments and command == "classify":
             raise OptionError("arguments= is for commands that write files, not for classify")
-        self.columns = (column,) if isinstance(column, str) else tuple(column)
+        self.column = column
         self.model, self.command, self.arguments, self.options = model, command, tuple(arguments), options
 
     def __getstate__(self) -> Row:
-        return {name: value for name, value in vars(self).items() if name != "_answer"}
+        return {name: value for name, value in vars(self).items() if name != "_loaded"}
 
     def __call__(self, batch: Mapping[str, Any]) -> Row:
-        names = (*self.columns, *self.arguments)
+        source, answer = self._loaded
+        if not (column := self.column or (source and source.column)):
+            raise OptionError("name the column of inputs with column=")
+        names = (*([column] if isinstance(column, str) else column), *self.arguments)
         for name in names:
             if name not in batch:
                 raise unknown("column", name, batch.keys())
         if taken := [name for name in ADDED_FIELDS if name in batch]:
             raise InputError(f"the data already has a column {taken[0]!r}; rename or remove it")
-        answers = list(self._answer(list(zip(*(batch[name] for name in names), strict=True))))
+        answers = list(answer(list(zip(*(batch[name] for name in names), strict=True))))
         added = {
-            name: [_cell(answer.get(name), absent) for answer in answers] for name, absent in _ABSENT.items()
+            name: [_cell(each.get(name), absent) for each in answers] for name, absent in _ABSENT.items()
         }
         return {**batch, **added}
 
     @cached_property
-    def _answer(self) -> Callable[[list[tuple[Any, ...]]], Iterator[Row]]:
+    def _loaded(self) -> tuple[Source | None, Answer]:
         return self._classifier() if self.command == "classify" else self._runner()
 
-    def _classifier(self) -> Callable[[list[tuple[Any, ...]]], Iterator[Row]]:
-        task, source = self.options.get("task"), None
-        if self.model is None or isinstance(self.model, str | os.PathLike):
-            sources = {each.task: each for each in registry.sources()}
-            source = sources.get(task) if task else next((s for s in sources.values() if s.fallback), None)
-            if source is None:
-                raise unknown("task", task, sources)
+    def _classifier(self) -> tuple[Source | None, Answer]:
+        task = self.options.get("task")
+        is_named = self.model is None or isinstance(self.model, str | os.PathLike)
+        source = source_for(task) if is_named else None
+        if is_named and source is None:
+            raise unknown("task", task, dict.fromkeys(each.task for each in registry.sources()))
         engine, note_for = load_engine(self.model, source, **self.options)
 
         def record(cells: tuple[Any, ...]) -> Record:
@@ -88,9 +91,9 @@ class Predictor:
                     row["prediction"], row["prediction_score"] = row["prediction_score"], None
                 yield row
 
-        return answer
+        return source or source_for(engine.adapter.task), answer
 
-    def _runner(self) -> Callable[[list[tuple[Any, ...]]], Iterator[Row]]:
+    def _runner(self) -> tuple[Source | None, Answer]:
         command, options = registry.commands()[self.command], dict(self.options)
         assert command.models is not None
         function = pkgutil.resolve_name(command.function)
@@ -111,7 +114,7 @@ class Predictor:
                         raise
                     yield {"prediction_note": str(error)}
 
-        return answer
+        return command.models, answer
 
 
 def _cell(value: Any, absent: Any) -> Any:

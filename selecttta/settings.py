@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from selecttta.errors import OptionError, unknown
-from selecttta.io.files import replacing
+from selecttta.io import write_json
 
 ROLES = ("gold", "bonus", "potential", "risk")
 MAX_VIEWS = 1024
@@ -19,17 +19,20 @@ CONFIG_VERSION = 1
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The keywords of `selecttta.wrap` that mean the same for every kind of model."""
+    """The keywords of `selecttta.wrap` that mean the same for every kind of model.
 
-    views: Any = ()
-    n_views: int | None = None
-    aggregate: str | Callable[..., Any] = "stta"
-    roles: tuple[str, ...] = ("gold", "bonus", "potential")
-    alpha: float = 0.5
-    keep_label: bool = False
-    adaptive: bool = True
-    gate: float = 0.9
-    seed: int = 0
+    Each annotated one is a flag of the commands, with that help.
+    """
+
+    views: Annotated[Any, "view names with commas; see `selecttta plugins`"] = ()
+    n_views: Annotated[int | None, "most views per input; 0 is the plain model"] = None
+    aggregate: Annotated[str | Callable[..., Any], "stta, mean, max, vote, ..."] = "stta"
+    roles: Annotated[tuple[str, ...], "the roles to mix, such as gold,bonus"] = ("gold", "bonus", "potential")
+    alpha: Annotated[float, "the original's largest weight"] = 0.5
+    keep_label: Annotated[bool, "change scores, never labels"] = False
+    adaptive: Annotated[bool, "spend views only where they can change the answer"] = True
+    gate: Annotated[float, "the first-pass margin under which an input gets views"] = 0.9
+    seed: Annotated[int, "default: 0"] = 0
     weights: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
@@ -77,9 +80,7 @@ def save_config(path: str | os.PathLike[str], keywords: Mapping[str, Any]) -> No
             json.dumps(value)
         except TypeError:
             raise OptionError(f"a config holds names and numbers only, and {name} is {value!r}") from None
-    with replacing(path) as temporary:
-        content = {"format_version": CONFIG_VERSION, **keywords}
-        temporary.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+    write_json(path, {"format_version": CONFIG_VERSION, **keywords})
 
 
 def load_config(path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from selecttta.cli import add_model_flag, add_tta_flags
+from selecttta.cli import add_model_flag, add_source_flags, add_tta_flags
 from selecttta.hooks import Command, Deferred, Source, Task, hookimpl
 from selecttta_vision.files import folders
 
@@ -20,16 +20,22 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "image-segmentation": {"views": "hflip", "gate": 0.5},
 }
 
-_CHANNELS: dict[str, Any] = {
-    "type": int,
-    "help": "1 for grey or 3 for colour (default: as the model's first layer)",
+_FLAGS: dict[str, dict[str, Any]] = {
+    "channels": {"type": int, "help": "1 for grey or 3 for colour (default: as the model's first layer)"},
+    "output_key": {"help": "the key of the answer, if the model returns a dict"},
+}
+_MASK_FLAGS = _FLAGS | {
+    "tile": {"type": int, "help": "a tile's side in pixels (default: the whole image at once)"},
+    "halo": {"type": int, "help": "pixels of context on each side of a tile"},
+    "doubt": {"type": float, "help": "the share of doubtful pixels that earns a tile views"},
 }
 MASKS = Source(
     "segmentation",
     folders.is_masked_images,
     Deferred("selecttta_vision.files.ground_truth:MaskedImages"),
     Deferred("selecttta_vision.models.pipelines:load_segmenter"),
-    wrap_options={"channels": _CHANNELS},
+    column="image",
+    wrap_options=_MASK_FLAGS,
 )
 PHOTOS = Source(
     "image-classification",
@@ -37,7 +43,8 @@ PHOTOS = Source(
     folders.read_images,
     Deferred("selecttta_vision.models.pipelines:load_classifier"),
     default_model="microsoft/resnet-50",
-    wrap_options={"channels": _CHANNELS},
+    column="image",
+    wrap_options=_FLAGS,
 )
 
 
@@ -113,11 +120,7 @@ def _segment_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("images", nargs="+", metavar="IMAGE", help="image files, or folders of them")
     parser.add_argument("--out", required=True, metavar="DIR", help="the folder for the results")
     add_model_flag(parser, required=True)
-    parser.add_argument("--channels", **_CHANNELS)
-    parser.add_argument("--output-key", help="the key of the mask, if the model returns a dict")
-    parser.add_argument("--tile", type=int, help="a tile's side in pixels (default: the whole image at once)")
-    parser.add_argument("--halo", type=int, help="pixels of context on each side of a tile")
-    parser.add_argument("--doubt", type=float, help="the share of doubtful pixels that earns a tile views")
+    add_source_flags(parser, MASKS)
     add_tta_flags(parser)
     parser.set_defaults(progress=True, stream=True)
 

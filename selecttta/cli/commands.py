@@ -1,13 +1,13 @@
 """The commands that every modality shares, and their flags."""
 
 import argparse
-import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from selecttta import registry
 from selecttta.cli.flags import add_model_flag, add_source_flags, add_tta_flags, comma_separated
 from selecttta.hooks import Command
+from selecttta.io import json_line
 
 _FIXED_BY_SWEEPS = ("--aggregate", "--keep-label", "--adaptive", "--gate")
 
@@ -93,7 +93,7 @@ class _Flat(argparse.Action):
 
 def _print_records(records: Iterable[Mapping[str, Any]] | None) -> None:
     for record in records or ():
-        print(json.dumps(record), flush=True)
+        print(json_line(record), end="", flush=True)
 
 
 def commands() -> dict[str, Command]:

@@ -1,8 +1,13 @@
 """Flags that several commands share."""
 
 import argparse
+from collections.abc import Mapping
+from dataclasses import Field, fields
+from typing import Annotated, Any, get_args, get_origin
 
-from selecttta.registry import sources
+from selecttta import registry
+from selecttta.hooks import Source
+from selecttta.settings import Settings
 
 
 def comma_separated(text: str) -> list[str]:
@@ -18,33 +23,32 @@ def add_model_flag(parser: argparse.ArgumentParser, *, required: bool = False) -
 
 def add_tta_flags(parser: argparse.ArgumentParser, *, without: tuple[str, ...] = ()) -> None:
     """The settings of `wrap`, as flags."""
-    group = parser.add_argument_group("test-time augmentation")
-    switch = argparse.BooleanOptionalAction
-    flags: dict[str, dict[str, object]] = {
-        "--preset": {"help": "default or paper"},
-        "--config": {"help": "a saved file of settings"},
-        "--views": {"type": comma_separated, "help": "view names with commas; see `selecttta plugins`"},
-        "--n-views": {"type": int, "help": "most views per input; 0 is the plain model"},
-        "--aggregate": {"help": "stta, mean, max, vote, ..."},
-        "--roles": {"type": comma_separated, "help": "the roles to mix, such as gold,bonus"},
-        "--alpha": {"type": float, "help": "the original's largest weight"},
-        "--keep-label": {"action": switch, "help": "change scores, never labels"},
-        "--adaptive": {"action": switch, "help": "spend views only where they can change the answer"},
-        "--gate": {"type": float, "help": "the first-pass margin under which an input gets views"},
-        "--seed": {"type": int, "help": "default: 0"},
-    }
-    for flag, settings in flags.items():
-        if flag not in without:
-            group.add_argument(flag, **settings)  # type: ignore[arg-type]
+    flags = {"preset": {"help": "default or paper"}, "config": {"help": "a saved file of settings"}}
+    flags |= {each.name: _flag(each) for each in fields(Settings) if get_origin(each.type) is Annotated}
+    _add_group(parser, "test-time augmentation", flags, without)
 
 
-def add_source_flags(parser: argparse.ArgumentParser, *, reading: bool = True) -> None:
-    """The options that the plugins' sources declare."""
-    offered = {name: dict(kind) for source in sources() for name, kind in source.wrap_options.items()}
-    if reading:
-        offered |= {
-            name: {"help": text} for source in sources() for name, text in source.read_options.items()
-        }
-    group = parser.add_argument_group("by kind of input")
-    for name, settings in offered.items():
-        group.add_argument("--" + name.replace("_", "-"), **settings)
+def add_source_flags(parser: argparse.ArgumentParser, *sources: Source, reading: bool = True) -> None:
+    """The options that these sources declare, or all that the plugins offer."""
+    flags: dict[str, Mapping[str, Any]] = {}
+    for source in sources or registry.sources():
+        flags |= source.wrap_options
+        flags |= {name: {"help": text} for name, text in source.read_options.items() if reading}
+    _add_group(parser, "by kind of input", flags)
+
+
+def _flag(setting: Field[Any]) -> dict[str, Any]:
+    kind, text = get_args(setting.type)
+    if kind is bool:
+        return {"action": argparse.BooleanOptionalAction, "help": text}
+    parse = next((each for each in get_args(kind) or [kind] if each in (int, float)), str)
+    return {"type": comma_separated if isinstance(setting.default, tuple) else parse, "help": text}
+
+
+def _add_group(
+    parser: argparse.ArgumentParser, title: str, flags: Mapping[str, Any], without: tuple[str, ...] = ()
+) -> None:
+    group = parser.add_argument_group(title)
+    for name, settings in flags.items():
+        if (flag := "--" + name.replace("_", "-")) not in without:
+            group.add_argument(flag, **settings)

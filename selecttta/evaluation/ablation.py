@@ -14,7 +14,7 @@ from selecttta.assembly import with_settings
 from selecttta.errors import OptionError
 from selecttta.evaluation.cache import cached
 from selecttta.evaluation.paired import compare
-from selecttta.evaluation.report import CURVE, Report, Result, write_csv
+from selecttta.evaluation.report import CURVE, Report, Result
 from selecttta.evaluation.study import Run, Study, open_study
 from selecttta.evaluation.sweep import (
     RoleCounts,
@@ -24,6 +24,7 @@ from selecttta.evaluation.sweep import (
     tally_blends,
     tally_engines,
 )
+from selecttta.io import write_csv
 from selecttta.method.engine import Engine
 from selecttta.method.roles import Floats
 from selecttta.settings import ROLES, Settings
@@ -243,4 +244,4 @@ def _write_grid(path: Path, study: Study, grid: _Grid, sweeps: list[_Sweep]) -> 
         }
         for cell, row, change in zip(grid.cells, values, changes, strict=True)
     )
-    write_csv(path, rows)
+    write_csv(path, list(rows))

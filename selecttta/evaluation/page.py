@@ -1,7 +1,6 @@
 """A report as one self-contained HTML page."""
 
 import base64
-import html
 import io
 from collections.abc import Callable
 
@@ -9,58 +8,29 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from selecttta.evaluation.report import CURVE, Report, Result
-from selecttta.io.render import html_table
+from selecttta.io import render_page
 
-_STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; max-width: 72rem; margin: 2rem auto;
-       padding: 0 1rem; }
-.verdict { font-size: 1.1rem; background: #eef3fa; border-left: 4px solid #2f6fb7; padding: .7rem 1rem; }
-.plots { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr)); gap: 1rem; }
-.plots img { width: 100%; max-width: 36rem; }
-.table { overflow-x: auto; }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { text-align: left; vertical-align: top; padding: .25rem .7rem; border-bottom: 1px solid #dde3ea; }
-.figures td { white-space: nowrap; }
-summary, h2 { font-size: 1.15rem; font-weight: 600; margin: 1.4rem 0 .4rem; }
-"""
 _LONGEST_EXAMPLE = 600
 
 
-def page(report: Report) -> str:
-    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-    return (
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{html.escape(report.title)}</title>'
-        f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<style>{_STYLE}</style><body>{body(report)}</body></html>\n"
-    )
-
-
-def body(report: Report) -> str:
-    tables = report.tables()
-    parts = [f'<h1>{html.escape(report.title)}</h1><p class="verdict">{html.escape(report.verdict)}</p>']
-    parts += [f"<p>{html.escape(note)}</p>" for note in report.notes]
-    parts.append(f'<div class="table figures">{html_table(tables.pop(""))}</div>')
+def page(report: Report, *, whole: bool = True) -> str:
+    """With `whole=False`, only the body, for a notebook."""
     plots = {
         "Gain against views": _against_views,
         "Gain against cost": _against_cost,
         "Roles": _roles,
         "Reliability": _reliability,
     }
-    parts.append(f'<div class="plots">{"".join(_picture(report, *plot) for plot in plots.items())}</div>')
-    for group, rows in tables.items():
-        opened = "" if group == CURVE else " open"
-        table = f'<div class="table figures">{html_table(rows)}</div>'
-        parts.append(
-            f"<details{opened}><summary>{html.escape(group.capitalize())}</summary>{table}</details>"
-        )
-    total = sum(report.results[1].change[4:])
-    parts.append(f"<h2>Examples that changed ({len(report.changed)} of {total})</h2>")
-    if report.changed:
-        header = ("", "input", "truth", "one pass", "with TTA")
-        rows = [[cell[:_LONGEST_EXAMPLE] for cell in row] for row in (header, *report.changed)]
-        parts.append(f'<div class="table">{html_table(rows)}</div>')
-    return "\n".join(parts)
+    return render_page(
+        __package__,
+        "page.html",
+        report=report,
+        whole=whole,
+        tables=report.tables(),
+        folded=CURVE,
+        plots={title: _picture(report, title, draw) for title, draw in plots.items()},
+        changed=[[cell[:_LONGEST_EXAMPLE] for cell in row] for row in report.changed],
+    )
 
 
 def _picture(report: Report, title: str, draw: Callable[[Report, Axes], None]) -> str:
@@ -76,8 +46,7 @@ def _picture(report: Report, title: str, draw: Callable[[Report, Axes], None]) -
         axes.legend(frameon=False, fontsize=9)
     picture = io.BytesIO()
     figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
-    encoded = base64.b64encode(picture.getvalue()).decode()
-    return f'<img alt="{title}" src="data:image/svg+xml;base64,{encoded}">'
+    return base64.b64encode(picture.getvalue()).decode()
 
 
 def _gains(report: Report, axes: Axes, results: list[Result]) -> list[list[float]]:

@@ -1,17 +1,14 @@
 """The figures of a study, as a terminal table, JSON and CSV."""
 
-import csv
-import json
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from selecttta.evaluation.paired import LEVEL, Change
 from selecttta.evaluation.scorers import Scorer
-from selecttta.io.files import replacing, spreadsheet_text
-from selecttta.io.render import format_table, printable
+from selecttta.io import format_table, printable, replacing, write_csv, write_json
 from selecttta.method.roles import Floats
 
 REPORT_VERSION = 1
@@ -141,32 +138,17 @@ class Report:
         return "\n\n".join([*parts, "\n".join([*map(printable, self.notes), self.verdict])])
 
     def _repr_html_(self) -> str:
-        from selecttta.evaluation.page import body
+        from selecttta.evaluation.page import page
 
-        return body(self)
+        return page(self, whole=False)
 
     def save(self, *, json: PathOrNone = None, csv: PathOrNone = None, html: PathOrNone = None) -> None:
         if json is not None:
-            _write_json(json, self.as_dict())
+            write_json(json, self.as_dict())
         if csv is not None:
-            write_csv(csv, ({"group": r.group, "method": r.name, **self.figures(r)} for r in self.results))
+            write_csv(csv, [{"group": r.group, "method": r.name, **self.figures(r)} for r in self.results])
         if html is not None:
             from selecttta.evaluation.page import page
 
             with replacing(html) as temporary:
                 temporary.write_text(page(self), encoding="utf-8")
-
-
-def _write_json(path: str | os.PathLike[str], content: Mapping[str, Any]) -> None:
-    with replacing(path) as temporary:
-        temporary.write_text(json.dumps(content, indent=2, default=repr) + "\n", encoding="utf-8")
-
-
-def write_csv(path: str | os.PathLike[str], records: Iterable[Mapping[str, Any]]) -> None:
-    rows = list(records)
-    columns = list(dict.fromkeys(name for row in rows for name in row))
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        table: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in rows)]
-        for cells in table:
-            writer.writerow(spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in cells)

@@ -1,8 +1,6 @@
 """Writing results safely."""
 
 import os
-import re
-import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,38 +8,39 @@ from pathlib import Path
 
 from selecttta.errors import InputError
 
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"\s*[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?%?\s*")
+PathLike = str | os.PathLike[str]
 
 
-def check_writable(path: str | os.PathLike[str], inputs: Iterable[object] = ()) -> Path:
-    """Refuse an output path before any work is spent on it."""
+def check_writable(path: PathLike, inputs: Iterable[object] = ()) -> Path:
+    """Refuse an output path before any work is spent on it. Of `inputs`, those that name files count."""
     target = Path(path).resolve()
-    if any(isinstance(each, str | os.PathLike) and Path(each).resolve() == target for each in inputs):
-        raise InputError(f"cannot write {path}: it is the input; choose another name")
     if target.is_dir():
         raise InputError(f"cannot write {path}: it is a folder")
     if not target.parent.is_dir():
         raise InputError(f"cannot write {path}: its folder does not exist")
     if target.exists() and not target.is_file():
         raise InputError(f"cannot write {path}: it is not a regular file")
+    for each in inputs if target.exists() else ():
+        if isinstance(each, str | os.PathLike) and os.path.exists(each) and target.samefile(each):
+            raise InputError(f"cannot write {path}: it is the input {each}; choose another name")
     return target
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a temporary path, with the same suffix, that replaces `path` only if the block succeeds."""
+def replacing(path: PathLike, *, like: PathLike | None = None) -> Iterator[Path]:
+    """Yield a temporary path, with the same suffix, that replaces `path` only if the block succeeds.
+
+    An old file keeps its permissions. A new one is open to no more people than `like`, its source.
+    """
     target = check_writable(path)
     temporary = target.with_name(f".{uuid.uuid4().hex}{Path(path).suffix}")
+    kept = target.stat().st_mode & 0o777 if target.exists() else None
+    allowed = os.stat(like).st_mode if like is not None and os.path.exists(like) else 0o666
     try:
+        temporary.touch(0o600 if kept is not None else 0o600 | allowed & 0o666)
         yield temporary
-        if target.exists():
-            shutil.copymode(target, temporary)
+        if kept is not None:
+            temporary.chmod(kept)
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
-
-
-def spreadsheet_text(cell: str) -> str:
-    """The cell, behind an apostrophe if a spreadsheet would run it as a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell

@@ -1,118 +1,75 @@
-"""Streams classified records to a file, so that an interrupted run loses and repeats nothing."""
+"""The journal of a long run, with which an interrupted one loses and repeats nothing."""
 
-import csv
 import hashlib
 import json
-import os
-import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-from filelock import FileLock, Timeout
-
-from selecttta.errors import InputError, unknown
-from selecttta.io.files import check_writable, replacing, spreadsheet_text
-
-if TYPE_CHECKING:
-    from selecttta.method.engine import Engine
+from selecttta.errors import InputError
+from selecttta.io.writer import json_line
 
 JOURNAL_VERSION = 1
-_FORMATS = (".jsonl", ".csv")
 
 
-def check_output(out: str | os.PathLike[str], source: str) -> None:
-    if Path(out).suffix.lower() not in _FORMATS:
-        raise unknown("output format", Path(out).suffix, _FORMATS)
-    check_writable(out, inputs=[source])
-
-
-def json_line(record: Mapping[str, Any]) -> str:
-    return json.dumps(record) + "\n"
+def digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()
 
 
 class Journal:
-    """`OUT.partial`: a line that identifies the run, then a JSON line per finished record.
+    """`NAME.partial`: a line that identifies the run, then a JSON line per finished piece of work.
 
-    It becomes `OUT` when the block ends well, and otherwise stays for the next run.
+    It is removed when the block ends well, and otherwise stays for the next run with the same `run`.
+    A run of None cannot be recognised, and starts over.
     """
 
-    def __init__(
-        self, out: str | os.PathLike[str], source: str, engine: "Engine", read_options: Mapping[str, Any]
-    ) -> None:
-        self.out = Path(out)
-        self.path = self.out.with_name(self.out.name + ".partial")
-        self.run = _identify_run(source, engine, read_options)
-        self.rows = 0
+    def __init__(self, name: Path, run: str | None) -> None:
+        from filelock import FileLock
+
+        self.name, self.path = name, name.with_name(name.name + ".partial")
+        self.header = {"format_version": JOURNAL_VERSION, "run": run}
+        self.count = 0
         self._lock = FileLock(f"{self.path}.lock", timeout=0)
 
     def __enter__(self) -> Self:
         try:
             self._lock.acquire()
-        except Timeout:
-            raise InputError(f"another run is writing {self.out}") from None
-        header = json_line({"format_version": JOURNAL_VERSION, "run": self.run}).encode()
-        with self.path.open("a+b") as journal:
-            journal.seek(0)
-            end = len(header) if self.run is not None and journal.readline() == header else 0
-            # A kill can leave half a line at the end.
-            while end and (line := journal.readline()).endswith(b"\n"):
-                self.rows, end = self.rows + 1, end + len(line)
-            journal.truncate(end)
-            journal.write(b"" if end else header)
-        if self.rows:
-            print(f"resuming after {self.rows} records in {self.path}", file=sys.stderr)
+        except TimeoutError:
+            raise InputError(f"another run is writing {self.name}") from None
+        self.path.touch(0o600)  # It holds the input's records.
+        self.path.chmod(0o600)
+        self._file = self.path.open("a+b")
+        self._file.seek(0)
+        first = self._file.readline()
+        if self.header["run"] is None or first != json_line(self.header).encode():
+            self.clear()
+            return self
+        end = len(first)
+        while (line := self._file.readline()).endswith(b"\n"):  # A kill can leave half a line.
+            self.count, end = self.count + 1, end + len(line)
+        self._file.truncate(end)
         return self
 
-    def extend(self, records: Iterable[Mapping[str, Any]]) -> None:
-        with self.path.open("a", encoding="utf-8", newline="", buffering=1) as journal:
-            for record in records:
-                journal.write(json_line(record))
-                self.rows += 1
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        with self.path.open("rb") as file:
+            next(file)
+            yield from map(json.loads, file)
+
+    def add(self, entry: Mapping[str, Any]) -> None:
+        self._file.write(json_line(entry).encode())
+        self._file.flush()
+        self.count += 1
+
+    def clear(self) -> None:
+        self._file.truncate(0)
+        self.add(self.header)
+        self.count = 0
 
     def __exit__(self, error_type: object, *_: object) -> None:
         try:
-            if error_type is None:
-                self._publish()
-            if error_type is None or not self.rows:
+            self._file.close()
+            if error_type is None or not self.count:
                 self.path.unlink()
         finally:
             self._lock.release()
             Path(self._lock.lock_file).unlink(missing_ok=True)
-
-    def _lines(self) -> Iterator[str]:
-        with self.path.open(encoding="utf-8") as journal:
-            next(journal)
-            yield from journal
-
-    def _publish(self) -> None:
-        with (
-            replacing(self.out) as temporary,
-            temporary.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-        ):
-            if self.out.suffix.lower() == ".jsonl":
-                file.writelines(self._lines())
-                return
-            columns = dict.fromkeys(name for line in self._lines() for name in json.loads(line))
-            writer = csv.writer(file)
-            writer.writerow(map(spreadsheet_text, columns))
-            for record in map(json.loads, self._lines()):
-                writer.writerow(_cell(record.get(name)) for name in columns)
-
-
-def _cell(value: Any) -> str:
-    if value is None or isinstance(value, str):
-        return spreadsheet_text(value or "")
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _identify_run(source: str, engine: "Engine", read_options: Mapping[str, Any]) -> str | None:
-    """A digest of the data, the model and the settings. None where one of them cannot be pinned down."""
-    path = Path(source)
-    if source == "-" or not (path.is_file() or path.is_dir()) or (model := engine.identity()) is None:
-        return None
-    files = sorted(path.rglob("*")) if path.is_dir() else [path]
-    data = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
-    ours = (".partial", ".lock", *_FORMATS) if path.is_dir() else ()
-    data = [entry for entry in data if not entry[0].endswith(ours)]
-    return hashlib.sha256(repr((data, model, sorted(read_options.items()))).encode()).hexdigest()

@@ -1,7 +1,8 @@
 """Tables for a terminal and a page, in which users' text stays text."""
 
-import html
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 Rows = Sequence[Sequence[str]]
 _LONGEST_CELL = 160
@@ -23,9 +24,17 @@ def format_table(rows: Rows) -> str:
 
 def html_table(rows: Rows) -> str:
     """An HTML table under the header `rows[0]`."""
+    return render_page(__package__, "table.html", rows=rows)
 
-    def line(row: Sequence[str], tag: str) -> str:
-        return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
 
-    body = "".join(line(row, "td") for row in rows[1:])
-    return f"<table><thead>{line(rows[0], 'th')}</thead><tbody>{body}</tbody></table>"
+def render_page(package: str, template: str, /, **values: Any) -> str:
+    """Fill, with escaping, a Jinja template that lies in a package's folder. It may include table.html."""
+    return str(_templates(package).get_template(template).render(values))
+
+
+@functools.cache
+def _templates(package: str) -> Any:
+    import jinja2
+
+    loader = jinja2.ChoiceLoader([jinja2.PackageLoader(each, ".") for each in (package, __package__)])
+    return jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)

@@ -150,7 +150,7 @@ def test_labels_tsv(tmp_path, table, target):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ("file,label\n", "header"),
+        ("photo\tlabel\n", "header"),
         ("file\tlabel\n", "no images"),
         ("file\tlabel\na.png\n", "line 2"),
         ("file\tlabel_index\na\tcat\n", "whole"),

@@ -1,12 +1,12 @@
 """Finds images and their labels on disk. Nothing here opens an image."""
 
-import csv
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from selecttta.errors import InputError, first_line
+from selecttta.errors import InputError
 from selecttta.hooks import Record
+from selecttta.io import Table, plain_name
 
 _SUFFIXES = {".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpeg", ".jpg"}
 _SUFFIXES |= {".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
@@ -66,29 +66,15 @@ def read_images(source: str, labelled: bool = False) -> list[Record]:
     return records
 
 
-def _listed(table: Path) -> Iterator[Record]:
-    try:
-        lines = table.read_text(encoding="utf-8-sig").split("\n")
-        # Line by line, so that a stray quote cannot swallow the rows below it.
-        rows = [[cell.strip() for cell in next(csv.reader([line], "excel-tab"), [])] for line in lines]
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise InputError(f"cannot read {table}: save it as UTF-8 text ({first_line(error)})") from None
-    numbered = ((number, row) for number, row in enumerate(rows, 1) if any(row))
-    for _, row in numbered:
-        header = [cell.lower().replace(" ", "_") for cell in row]
-        found = [[header.index(name) for name in names if name in header] for names in _COLUMN_KINDS]
-        if all(found):
-            break
-    else:
-        raise InputError(f"{table} needs a tab-separated header with file, and label or label_index")
-    file_at, label_at = found[0][0], found[1][0]
-    for number, row in numbered:
-        if len(row) <= max(file_at, label_at) or not (row[file_at] and row[label_at]):
-            raise InputError(f"{table}, line {number}: a file and a label are needed")
-        label = " ".join(row[label_at].split())
-        target: str | int = label
-        if header[label_at] == "label_index":
-            if not label.removesuffix(".0").isdecimal():
-                raise InputError(f"{table}, line {number}: label_index {label!r} is not a whole number")
-            target = int(label.removesuffix(".0"))
-        yield Record({"file": row[file_at]}, table.parent / row[file_at].replace("\\", "/"), target=target)
+def _listed(path: Path) -> Iterator[Record]:
+    for row in Table(path, _FILE_COLUMNS):
+        cells, columns = row.plain(), set(map(plain_name, row.cells))
+        file, label = (next((name for name in names if name in columns), "") for names in _COLUMN_KINDS)
+        if file not in cells or label not in cells:
+            raise InputError(f"{path}, line {row.line}: a file, and a label or label_index, are needed")
+        target: str | int = " ".join(cells[label].split())
+        if label == "label_index":
+            if not cells[label].removesuffix(".0").isdecimal():
+                raise InputError(f"{path}, line {row.line}: label_index {target!r} is not a whole number")
+            target = int(cells[label].removesuffix(".0"))
+        yield Record({"file": cells[file]}, path.parent / cells[file].replace("\\", "/"), target=target)
