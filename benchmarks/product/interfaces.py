@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 import torch
-from welllog_cases import print_table
 
 import selecttta
 from benchmarks.product import peers
@@ -16,6 +15,7 @@ from benchmarks.text.common import DoItYourself, parser, read_split, timed
 from benchmarks.text.damage import damaged
 from benchmarks.vision import photos as vision_photos
 from benchmarks.vision import unet as vision_unet
+from benchmarks.welllog.cases import print_table
 
 METHODS = ("One pass", "Do-it-yourself", "Wrapper", "`explain`")
 

@@ -33,7 +33,9 @@ class Row(NamedTuple):
 
     def plain(self) -> dict[str, str]:
         """The cells that hold something, without spaces or quotes around it, under their `plain_name`s."""
-        filled = ((name, str(cell).strip().strip('"')) for name, cell in self.cells.items() if cell is not None)
+        filled = (
+            (name, str(cell).strip().strip('"')) for name, cell in self.cells.items() if cell is not None
+        )
         return {plain_name(name): cell for name, cell in filled if cell}
 
 
