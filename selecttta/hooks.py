@@ -95,6 +95,8 @@ class Source:
     """Asked only after every other source."""
     scorer: Callable[[], Scorer] | None = None
     """Scores outputs against `Record.target`, where the task's own scorer does not fit these files."""
+    column: str | None = None
+    """The column that a `Predictor` reads, unless the user names another."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Lets `selecttta evaluate` score logs: a folder of tracks cut from scans, each with a CSV of its trace."""
 
-import csv
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from torch import Tensor
 from selecttta.errors import InputError
 from selecttta.evaluation.scorers import Scorer
 from selecttta.hooks import Record
+from selecttta.io import Table
 from selecttta.method.roles import Floats as Tallies
 from selecttta_vision.files.folders import images_in
 from selecttta_welllog.arrays import Floats, Pixels
@@ -51,22 +51,15 @@ def read_windows(source: str, labelled: bool = False) -> list[Record]:
 def _read_trace(path: Path, scan: Scan) -> Floats:
     """[line, (row, solid column, dashed column)]"""
     points = []
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        delimiter = max(",;\t", key=file.readline().count)
-        file.seek(0)
-        reader = csv.reader(file, delimiter=delimiter)
-        header = [name.strip().lower() for name in next(reader, [])]
-        for cells in (cells for cells in reader if "".join(cells).strip()):
-            try:
-                line = dict(zip(header, cells, strict=True))
-                point = [float(line["row"]), *(float(line.get(name) or "nan") for name in _COLUMNS.values())]
-            except (KeyError, ValueError):
-                raise InputError(
-                    f"{path}, line {reader.line_num}: expected numbers under row,column[,dashed]"
-                ) from None
-            if not 0 <= point[0] < scan.height or any(x < 0 or x > scan.width for x in point[1:]):
-                raise InputError(f"{path}, line {reader.line_num}: the point is outside its image")
-            points.append(point)
+    for row in Table(path, ["row"]):
+        cells = row.plain()
+        try:
+            point = [float(cells["row"]), *(float(cells.get(name, "nan")) for name in _COLUMNS.values())]
+        except (KeyError, ValueError):
+            raise InputError(f"{path}, line {row.line}: expected numbers under row,column[,dashed]") from None
+        if not 0 <= point[0] < scan.height or any(x < 0 or x > scan.width for x in point[1:]):
+            raise InputError(f"{path}, line {row.line}: the point is outside its image")
+        points.append(point)
     if scan.width < NARROWEST_TRACK or np.isnan(np.reshape(points, (-1, 3))[:, 1]).all():
         raise InputError(
             f"{path} needs a solid curve's columns, on an image {NARROWEST_TRACK} or more pixels wide"
