@@ -14,6 +14,7 @@ from selecttta.hooks import Record
 from selecttta.io import Journal, check_writable, digest, write_csv
 from selecttta.io.writer import write_json_lines
 from selecttta.loading import find_source, load_engine, take_read_options
+from selecttta.windows import in_windows
 
 if TYPE_CHECKING:
     from selecttta.method.engine import Engine
@@ -94,8 +95,7 @@ def label_records(
     engine: "Engine", note_for: Callable[[Any], str | None], records: Iterable[Record]
 ) -> Iterator[dict[str, Any]]:
     """Each record's fields with its prediction. An input that cannot be used gets a note instead."""
-    remaining = iter(records)
-    while window := list(itertools.islice(remaining, engine.adapter.window)):
+    for window in in_windows(records, lambda record: engine.adapter.window, is_stream=True):
         for record in window:
             if taken := record.fields.keys() & ADDED_FIELDS:
                 raise InputError(f"the input already has a field {min(taken)!r}; rename or remove it")

@@ -1,6 +1,7 @@
 """The entry point. Every command imports it, so it leaves torch to the other module."""
 
-from selecttta.hooks import Deferred, Source, Task, hookimpl
+from selecttta import Source, Task, hookimpl
+from selecttta.hooks import Deferred
 
 TASK = "signal-classification"
 

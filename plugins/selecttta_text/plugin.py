@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from selecttta import Source, Task, hookimpl
 from selecttta.cli import comma_separated
-from selecttta.hooks import Deferred, Source, Task, ViewFactory, hookimpl
+from selecttta.hooks import Deferred, ViewFactory
 from selecttta_hf.loading import load_pipeline
 
 TASK = "text-classification"

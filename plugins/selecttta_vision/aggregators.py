@@ -3,9 +3,7 @@
 import torch
 from torch import Tensor
 
-from selecttta.errors import OptionError
-from selecttta.method.evidence import Evidence
-from selecttta.settings import Settings
+from selecttta import Evidence, OptionError, Settings
 
 _RECALL_QUORUM = 4  # one pass in this many is enough to claim a pixel
 

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
+from selecttta import Command, Source, Task, hookimpl
 from selecttta.cli import add_model_flag, add_source_flags, add_tta_flags
-from selecttta.hooks import Command, Deferred, Source, Task, hookimpl
+from selecttta.hooks import Deferred
 from selecttta_hf import is_pipeline
 from selecttta_hf.loading import load_pipeline
 from selecttta_vision.files import folders

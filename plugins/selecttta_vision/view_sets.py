@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 import torch
 
-from selecttta.errors import ViewError
-from selecttta.method.views import Repair, View
+from selecttta import Repair, View, ViewError
 from selecttta_vision.views import (
     Brightness,
     Compose,

@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from selecttta.errors import ViewError, unknown
-from selecttta.method.views import View
+from selecttta import View, ViewError
+from selecttta.errors import unknown
 from selecttta.seeds import draws_from_globals, seeded_globals
 from selecttta.tensors import stacked, unexpanded
 

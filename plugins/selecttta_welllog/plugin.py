@@ -9,8 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from selecttta import Command, Source, hookimpl
 from selecttta.cli import add_tta_flags
-from selecttta.hooks import Command, Deferred, Source, hookimpl
+from selecttta.hooks import Deferred
 from selecttta.io import open_text
 
 WEIGHTS = Source(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selecttta.io.render import format_table
+from selecttta.io import format_table
 from selecttta_welllog.arrays import Floats, Ints, runs
 from selecttta_welllog.choose.tracer import Doubt, Trace
 from selecttta_welllog.cut.strip import Strip

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
-from selecttta.errors import InputError
+from selecttta import InputError
 from selecttta_welllog.arrays import Flags
 from selecttta_welllog.check.repeats import find_repeats
 from selecttta_welllog.check.sections import check_sections, find_breaks

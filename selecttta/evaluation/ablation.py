@@ -14,8 +14,9 @@ from selecttta import registry
 from selecttta.assembly import with_settings
 from selecttta.errors import OptionError
 from selecttta.evaluation.cache import cached
+from selecttta.evaluation.figures import CURVE, Result
 from selecttta.evaluation.paired import compare
-from selecttta.evaluation.report import CURVE, Report, Result
+from selecttta.evaluation.report import Report
 from selecttta.evaluation.study import Run, Study, open_study
 from selecttta.evaluation.sweep import (
     RoleCounts,

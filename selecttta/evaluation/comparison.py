@@ -8,7 +8,8 @@ import numpy as np
 from selecttta import registry
 from selecttta.assembly import with_settings
 from selecttta.errors import unknown
-from selecttta.evaluation.report import CURVE, PathOrNone, Report, Result
+from selecttta.evaluation.figures import CURVE, Result
+from selecttta.evaluation.report import PathOrNone, Report
 from selecttta.evaluation.study import Run, Study, open_study
 from selecttta.evaluation.sweep import RoleCounts, doublings, mean_passes, most_views, tally_engines
 from selecttta.io.files import check_writable

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from selecttta.evaluation.report import CURVE, Report, Result
+from selecttta.evaluation.figures import CURVE, Figures, Result
 from selecttta.io import render_page
 
 _LONGEST_EXAMPLE = 600
 
 
-def page(report: Report, *, whole: bool = True) -> str:
+def page(report: Figures, *, whole: bool = True) -> str:
     """With `whole=False`, only the body, for a notebook."""
     plots = {
         "Gain against views": _against_views,
@@ -33,7 +33,7 @@ def page(report: Report, *, whole: bool = True) -> str:
     )
 
 
-def _picture(report: Report, title: str, draw: Callable[[Report, Axes], None]) -> str:
+def _picture(report: Figures, title: str, draw: Callable[[Figures, Axes], None]) -> str:
     figure = Figure(figsize=(5.6, 3.6))
     figure.subplots_adjust(0.14, 0.15, 0.97, 0.9)
     axes = figure.subplots()
@@ -49,7 +49,7 @@ def _picture(report: Report, title: str, draw: Callable[[Report, Axes], None]) -
     return base64.b64encode(picture.getvalue()).decode()
 
 
-def _gains(report: Report, axes: Axes, results: list[Result]) -> list[list[float]]:
+def _gains(report: Figures, axes: Axes, results: list[Result]) -> list[list[float]]:
     """Label the axis of gains, and return their means and the two ends of their intervals."""
     scale, unit = (100, " (points)") if report.scorer.is_share else (1, "")
     axes.axhline(0, color="grey", linewidth=0.8)
@@ -57,7 +57,7 @@ def _gains(report: Report, axes: Axes, results: list[Result]) -> list[list[float
     return [[scale * result.change[part] for result in results] for part in range(3)]
 
 
-def _against_views(report: Report, axes: Axes) -> None:
+def _against_views(report: Figures, axes: Axes) -> None:
     curves: dict[str, list[Result]] = {}
     for result in report.results:
         if result.group == CURVE:
@@ -74,7 +74,7 @@ def _against_views(report: Report, axes: Axes) -> None:
         axes.set_xlabel("views")
 
 
-def _against_cost(report: Report, axes: Axes) -> None:
+def _against_cost(report: Figures, axes: Axes) -> None:
     for result in report.results[1:]:
         if result.group in ("", "aggregator", "policy", "best of each view set"):
             [mean], [low], [high] = _gains(report, axes, [result])
@@ -84,7 +84,7 @@ def _against_cost(report: Report, axes: Axes) -> None:
     axes.set_xlabel("passes per input")
 
 
-def _roles(report: Report, axes: Axes) -> None:
+def _roles(report: Figures, axes: Axes) -> None:
     for shift, key, label in ((-0.2, "views", "share of views"), (0.2, "empty", "inputs where it is empty")):
         if shares := [100 * role[key] for role in report.roles.values()]:
             axes.bar([place + shift for place in range(len(shares))], shares, 0.4, label=label)
@@ -93,7 +93,7 @@ def _roles(report: Report, axes: Axes) -> None:
     axes.set_ylabel("%")
 
 
-def _reliability(report: Report, axes: Axes) -> None:
+def _reliability(report: Figures, axes: Axes) -> None:
     for name, bins in report.reliability.items():
         if bins:
             said, right, counts = zip(*bins, strict=True)

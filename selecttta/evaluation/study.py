@@ -16,8 +16,9 @@ from selecttta import registry
 from selecttta.assembly import with_settings
 from selecttta.errors import InputError, OptionError
 from selecttta.evaluation import scorers
+from selecttta.evaluation.figures import Result
 from selecttta.evaluation.paired import compare
-from selecttta.evaluation.report import Report, Result
+from selecttta.evaluation.report import Report
 from selecttta.evaluation.sweep import joined
 from selecttta.hooks import Record, Source, is_missing
 from selecttta.loading import find_source, load_engine, take_read_options

@@ -1,7 +1,6 @@
 """The one path: first pass, copies where they are needed, registration, roles, mixing."""
 
 import itertools
-import math
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
@@ -23,8 +22,7 @@ from selecttta.method.views import Repair, View, take_turns
 from selecttta.seeds import generator_for
 from selecttta.settings import Settings
 from selecttta.tensors import grouped, stacked
-
-_FIRST_STREAMED_WINDOW = 32
+from selecttta.windows import in_windows
 
 
 @dataclass(eq=False)
@@ -127,16 +125,8 @@ class Engine:
 
     def run(self, items: Iterable[Any], *, is_stream: bool = False) -> Iterator[Outcome]:
         """One Outcome per item, in order and lazily. Items are what `adapter.read` returns."""
-        # A stream starts with small windows, so that its first answers come soon.
-        ramp = most = _FIRST_STREAMED_WINDOW if is_stream else math.inf
-        window = []
-        for item in items:
-            window.append(item)
-            if len(window) >= (most := min(most, self.adapter.window_for(item))):
-                yield from self._run_window(window)
-                window, ramp = [], 2.0 * ramp
-                most = ramp
-        yield from self._run_window(window) if window else ()
+        for window in in_windows(items, self.adapter.window_for, is_stream):
+            yield from self._run_window(window)
 
     def identity(self) -> str | None:
         """Equal for engines that give equal answers. None where a part is an arbitrary object."""

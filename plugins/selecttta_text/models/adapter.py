@@ -5,9 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from selecttta.errors import InputError
-from selecttta.method.adapter import Adapter
-from selecttta.method.views import Repair, View
+from selecttta import Adapter, InputError, Repair, View
 from selecttta_text.plugin import TASK
 from selecttta_text.views.foreign import Augmenter, TextFunction, is_augmenter
 from selecttta_text.views.neighbours import Neighbours, StemNeighbours

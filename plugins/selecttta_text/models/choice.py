@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from selecttta.errors import ModelError, OptionError
+from selecttta import ModelError, OptionError
 from selecttta_hf import is_pipeline
 from selecttta_text.models.adapter import TextAdapter
 from selecttta_text.models.estimators import EstimatorAdapter, FunctionAdapter

@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from selecttta.errors import ModelError
+from selecttta import ModelError, Reading
 from selecttta.forward import frozen
-from selecttta.method.adapter import Reading
 from selecttta_text.models.adapter import TextAdapter
 from selecttta_text.words import Item
 

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from selecttta.errors import InputError, ModelError, OptionError, first_line
+from selecttta import InputError, ModelError, OptionError, Reading
+from selecttta.errors import first_line
 from selecttta.forward import frozen, lock_for, run_packed, watching
-from selecttta.method.adapter import Reading
 from selecttta_hf.kernels import fast_linear_layers
 from selecttta_hf.pipelines import labels_of, outputs_of, outputs_under
 from selecttta_text.models.adapter import TextAdapter

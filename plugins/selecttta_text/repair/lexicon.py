@@ -12,7 +12,7 @@ from typing import Any
 
 import wordfreq
 
-from selecttta.errors import OptionError
+from selecttta import OptionError
 from selecttta_text.repair.characters import without_accents
 from selecttta_text.repair.search import WordIndex
 

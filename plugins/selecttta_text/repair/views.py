@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Collection
 from typing import Any
 
-from selecttta.method.views import Repair, Repairs
+from selecttta import Repair, Repairs
 from selecttta_text.repair.characters import calm, clean_characters
 from selecttta_text.repair.diagnosis import Finding, diagnose
 from selecttta_text.repair.lexicon import load_lexicon

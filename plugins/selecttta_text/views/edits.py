@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from selecttta.method.views import View
+from selecttta import View
 from selecttta_text.views.neighbours import Neighbours
 from selecttta_text.words import Item, Span, editable_words, in_case_of, map_texts, replaced, texts_of
 

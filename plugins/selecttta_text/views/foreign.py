@@ -8,8 +8,8 @@ from typing import Any
 
 from numpy.random import Generator
 
-from selecttta.errors import OptionError, ViewError
-from selecttta.method.views import FunctionView, View, seeded_globals
+from selecttta import FunctionView, OptionError, View, ViewError
+from selecttta.seeds import seeded_globals
 from selecttta_text.words import Item, Span, editable_words, map_texts, replaced, texts_of
 
 _TOKEN = re.compile(r"\w+|\S")

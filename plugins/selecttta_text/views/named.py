@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from selecttta.method.views import Repair, View
+from selecttta import Repair, View
 from selecttta_text.models.adapter import TextAdapter
 from selecttta_text.views import edits
 from selecttta_text.views.neighbours import named_synonyms

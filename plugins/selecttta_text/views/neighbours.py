@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from selecttta.errors import OptionError
+from selecttta import OptionError
 
 _COUNT = 5
 _SHORTEST = 3

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from selecttta.errors import OptionError
+from selecttta import OptionError
 from selecttta_vision.files.images import Picture
 from selecttta_vision.masks.bands import Band
 

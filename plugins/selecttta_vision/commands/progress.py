@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from selecttta import Engine
 from selecttta.io import Journal, digest
-from selecttta.method.engine import Engine
 
 Record = dict[str, Any]
 

@@ -13,10 +13,10 @@ from typing import Any
 
 from tqdm import tqdm
 
-from selecttta.errors import InputError, ModelError, first_line
-from selecttta.io.files import replacing
+from selecttta import Engine, InputError, ModelError
+from selecttta.errors import first_line
+from selecttta.io import replacing
 from selecttta.loading import load_engine
-from selecttta.method.engine import Engine
 from selecttta_vision.commands.pictures import paint
 from selecttta_vision.commands.progress import resumed
 from selecttta_vision.files.folders import image_files

@@ -4,8 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from selecttta.errors import InputError
-from selecttta.hooks import Record
+from selecttta import InputError, Record
 from selecttta.io import Table, plain_name
 
 _SUFFIXES = {".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpeg", ".jpg"}

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from selecttta.errors import InputError
-from selecttta.hooks import Record
+from selecttta import InputError, Record
 from selecttta_vision.files.folders import image_files
 from selecttta_vision.files.images import open_image
 

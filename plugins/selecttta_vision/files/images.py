@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from selecttta.errors import InputError, first_line
+from selecttta import InputError
+from selecttta.errors import first_line
 
 File = str | os.PathLike[str] | bytes
 """A path, or a file's content."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from selecttta import Head, Outcome, ViewReport
-from selecttta.io.render import format_table
+from selecttta.io import format_table
 from selecttta_vision.masks.tiles import blend
 
 

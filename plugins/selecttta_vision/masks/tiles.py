@@ -16,7 +16,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from selecttta.errors import OptionError
+from selecttta import OptionError
 from selecttta.tensors import sent
 
 _LARGEST_STRIDE = 32

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from selecttta.errors import ModelError
+from selecttta import ModelError
 
 _USUAL_KEYS = ("logits", "out")
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from selecttta.errors import OptionError
+from selecttta import OptionError
 from selecttta.forward import watching
 
 _CONVOLUTIONS = (nn.Conv2d, nn.Conv3d)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from selecttta.errors import InputError
+from selecttta import InputError
 from selecttta_welllog.arrays import Flags, Floats, runs
 from selecttta_welllog.cut.strip import TRACK_WIDTH, Strip
 from selecttta_welllog.plan.scales import DepthTies

@@ -5,7 +5,7 @@ from itertools import permutations
 
 import numpy as np
 
-from selecttta.errors import InputError
+from selecttta import InputError
 from selecttta_welllog.arrays import Pixels, runs
 from selecttta_welllog.choose.tracer import MOSTLY_SEVERAL, Doubt, Trace, Tracer
 from selecttta_welllog.cut.strip import (

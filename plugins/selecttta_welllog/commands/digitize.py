@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from selecttta.errors import OptionError, unknown
-from selecttta.io.files import check_writable, replacing
+from selecttta import OptionError
+from selecttta.errors import unknown
+from selecttta.io import check_writable, replacing
 from selecttta_welllog.commands.settings import settings_text
 from selecttta_welllog.cut.scan import Scan, ScanSource
 from selecttta_welllog.plan.notation import DEPTH_UNITS, Texts, parse_ties, parse_tracks

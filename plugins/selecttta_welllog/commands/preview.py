@@ -12,8 +12,8 @@ from matplotlib.ticker import AutoMinorLocator, MaxNLocator
 from scipy.ndimage import gaussian_filter1d, median_filter, percentile_filter
 from scipy.signal import find_peaks
 
-from selecttta.errors import InputError, OptionError
-from selecttta.io.files import check_writable, replacing
+from selecttta import InputError, OptionError
+from selecttta.io import check_writable, replacing
 from selecttta_welllog.arrays import Floats, Pixels, runs
 from selecttta_welllog.cut.scan import Scan, ScanSource
 from selecttta_welllog.cut.strip import ink_of

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from selecttta.errors import InputError, OptionError, SelectTTAError
+from selecttta import InputError, OptionError, SelectTTAError
 from selecttta_welllog.commands.digitize import digitize
 from selecttta_welllog.commands.settings import names_code, read_settings
 from selecttta_welllog.segment.segmenter import Model

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from selecttta.errors import OptionError, unknown
-from selecttta.settings import SETTING_NAMES, Settings, load_config
+from selecttta import OptionError, Settings
+from selecttta.errors import unknown
+from selecttta.settings import SETTING_NAMES, load_config
 from selecttta_welllog.segment.weights import SHIPPED
 
 FORMAT = "selecttta-digitize/1"

@@ -5,7 +5,7 @@ import os
 import numpy as np
 from PIL import Image
 
-from selecttta.errors import InputError
+from selecttta import InputError
 from selecttta_vision.files.images import as_viewed, upright
 from selecttta_welllog.arrays import Pixels
 from selecttta_welllog.cut.strip import columns_of

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from selecttta.errors import InputError
+from selecttta import InputError
 
 GROSS_ERROR = 0.05
 

@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from selecttta.errors import InputError
-from selecttta.evaluation.scorers import Scorer
-from selecttta.hooks import Record
+from selecttta import InputError, Record, Scorer
 from selecttta.io import Table
-from selecttta.method.roles import Floats as Tallies
 from selecttta_vision.files.folders import images_in
 from selecttta_welllog.arrays import Floats, Pixels
 from selecttta_welllog.choose.curves import tracers
@@ -74,7 +72,7 @@ class CurveScorer(Scorer):
     higher_is_better = False
     is_share = False
 
-    def tally(self, answers: Tensor, target: _Truth) -> Tallies:
+    def tally(self, answers: Tensor, target: _Truth) -> NDArray[np.float64]:
         tallies = np.full((len(answers), len(_COLUMNS), 2), np.nan)
         for tally, maps in zip(tallies, (answers[:, 1:] * 255).round().byte().cpu().numpy(), strict=True):
             known = [dashed for dashed in (False, True) if not np.isnan(target.places[int(dashed)]).all()]
@@ -87,10 +85,10 @@ class CurveScorer(Scorer):
                 tally[style] = error.mae if error.coverage else 1, error.coverage
         return tallies.reshape(len(answers), -1)
 
-    def values(self, tallies: Tallies) -> Tallies:
+    def values(self, tallies: Floats) -> NDArray[np.float64]:
         return tallies[..., 0]
 
-    def metrics(self, tallies: Tallies, one_pass: Tallies) -> dict[str, float]:
+    def metrics(self, tallies: Floats, one_pass: Floats) -> dict[str, float]:
         names = [f"{style}_{measure}" for style in _COLUMNS for measure in ("mae", "coverage")]
         known = zip(names, tallies.T, strict=True)
         return {name: float(np.nanmean(column)) for name, column in known if not np.isnan(column).all()}

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from selecttta.errors import OptionError, unknown
+from selecttta import OptionError
+from selecttta.errors import unknown
 from selecttta_welllog.plan.scales import DepthTies, Scale, Spacing
 
 Texts = str | Sequence[str]

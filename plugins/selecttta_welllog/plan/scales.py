@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from selecttta.errors import OptionError
+from selecttta import OptionError
 from selecttta_welllog.arrays import Floats
 
 Spacing = Literal["linear", "log", "hybrid"]

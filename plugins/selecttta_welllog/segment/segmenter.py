@@ -11,7 +11,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 import selecttta
-from selecttta.errors import ModelError, ViewError
+from selecttta import ModelError, ViewError
 from selecttta.loading import load_model
 from selecttta.settings import load_config
 from selecttta_vision.view_sets import keeps_direction

@@ -6,8 +6,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from selecttta.errors import ModelError, first_line
-from selecttta.io.files import replacing
+from selecttta import ModelError
+from selecttta.errors import first_line
+from selecttta.io import replacing
 from selecttta_welllog.segment.unet import UNet
 
 FORMAT = "selecttta-welllog-unet/1"

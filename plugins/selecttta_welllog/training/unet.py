@@ -11,8 +11,9 @@ from joblib import Parallel, cpu_count, delayed
 from torch import Tensor
 from tqdm import tqdm
 
-from selecttta.errors import OptionError, first_line, unknown
-from selecttta.io.files import check_writable
+from selecttta import OptionError
+from selecttta.errors import first_line, unknown
+from selecttta.io import check_writable
 from selecttta_welllog.cut.strip import STRIP_WIDTH
 from selecttta_welllog.segment.unet import CLASSES, UNet
 from selecttta_welllog.segment.weights import load_tensors, save_tensors

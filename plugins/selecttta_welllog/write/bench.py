@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from selecttta.io.files import replacing
+from selecttta.io import replacing
 from selecttta_welllog.arrays import Floats, Pixels
 from selecttta_welllog.choose.curves import trace_curves
 from selecttta_welllog.choose.tracer import Trace

@@ -7,7 +7,7 @@ from pathlib import Path
 import lasio
 import numpy as np
 
-from selecttta.errors import OptionError
+from selecttta import OptionError
 from selecttta_welllog.arrays import Floats
 from selecttta_welllog.plan.notation import CONFIDENCE_SUFFIX, DEPTH_NAME
 from selecttta_welllog.results import Digitized
