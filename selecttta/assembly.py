@@ -2,19 +2,21 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from selecttta import registry
 from selecttta.aggregators import FunctionAggregator
-from selecttta.errors import ModelError, OptionError, unknown
+from selecttta.errors import InputError, ModelError, OptionError, unknown
 from selecttta.method.adapter import Adapter
 from selecttta.method.engine import Engine
 from selecttta.method.heads import OUTPUT_KINDS
 from selecttta.method.views import Repair, View
+from selecttta.reference import reference_inputs
 from selecttta.settings import SETTING_NAMES, Settings, load_config
 from selecttta.wrapper import Wrapper
 
-_OWN_KEYWORDS = ("task", "outputs", "labels", "preset", "config")
+_OWN_KEYWORDS = ("task", "outputs", "labels", "preset", "config", "reference")
 
 
 def wrap(
@@ -25,6 +27,7 @@ def wrap(
     labels: Sequence[str] | None = None,
     preset: str | None = None,
     config: str | os.PathLike[str] | None = None,
+    reference: Any = None,
     **options: Any,
 ) -> Any:
     """Return `model` with selective test-time augmentation, callable as the model is.
@@ -37,15 +40,21 @@ def wrap(
         labels: A bare model's class names.
         preset: "default", "paper" or a plugin's. A config overrides it, and keywords override both.
         config: A saved file of settings.
+        reference: Unlabelled, sound inputs like the training data, or a file or folder of them.
         options: `views`, `n_views`, `aggregate`, `roles`, `alpha`, `keep_label`, `adaptive`, `gate`,
             `seed`, and a plugin's own, such as `tokenizer` or `tile`. None means "not given".
     """
-    given = {"task": task, "outputs": outputs, "labels": labels, **options}
+    given = {"task": task, "outputs": outputs, "labels": labels, "reference": reference, **options}
     keywords = {} if config is None else load_config(config)
     keywords |= {name: value for name, value in given.items() if value is not None}
     chosen = {name: keywords.pop(name) for name in SETTING_NAMES if name in keywords}
     Settings(**chosen)  # Refuse a wrong value before any slow work on the model.
+    reference = keywords.pop("reference", None)
     adapter = _adapt(model, keywords)
+    if reference is not None:
+        adapter.reference = _read_reference(adapter, reference_inputs(reference))
+    if isinstance(reference, str | os.PathLike):
+        keywords["reference"] = Path(reference)  # A saved config names the file, and never holds the inputs.
     return (adapter.wrapper or Wrapper)(build_engine(adapter, preset, keywords, **chosen))
 
 
@@ -95,6 +104,13 @@ def _adapt(model: Any, keywords: dict[str, Any]) -> Adapter:
     if isinstance(keywords.get("labels"), str):
         raise OptionError(f"labels must be a list of class names, not the string {keywords['labels']!r}")
     return task.adapt(model, **keywords)
+
+
+def _read_reference(adapter: Adapter, inputs: Sequence[Any]) -> list[Any]:
+    try:
+        return [item for given in inputs for item in adapter.read_example(given)]
+    except InputError as error:
+        raise InputError(f"in the reference, {error}") from None
 
 
 def _resolve_views(adapter: Adapter, entries: Sequence[Any]) -> Iterator[View | Repair]:

@@ -30,7 +30,8 @@ def add_tta_flags(parser: argparse.ArgumentParser, *, without: tuple[str, ...] =
 
 def add_source_flags(parser: argparse.ArgumentParser, *sources: Source, reading: bool = True) -> None:
     """The options that these sources declare, or all that the plugins offer."""
-    flags: dict[str, Mapping[str, Any]] = {}
+    reference = {"metavar": "PATH", "help": "a file or folder of sound inputs like the training data"}
+    flags: dict[str, Mapping[str, Any]] = {"reference": reference}
     for source in sources or registry.sources():
         flags |= source.wrap_options
         flags |= {name: {"help": text} for name, text in source.read_options.items() if reading}

@@ -23,6 +23,8 @@ class Adapter(ABC):
     """One of the kinds that `wrap` takes as `outputs`."""
     model: Any = None
     labels: Sequence[str] | None = None
+    reference: Sequence[Any] | None = None
+    """The items of `wrap`'s `reference`. It is set before any view is made."""
     gate = Gate()
     judge = Judge()
     wrapper: Callable[[Any], Any] | None = None
@@ -53,6 +55,10 @@ class Adapter(ABC):
     def read(self, given: Any) -> Any:
         """Check an input or a part, and return the item that `run` takes."""
         return given
+
+    def read_example(self, given: Any) -> Sequence[Any]:
+        """The items of one input of the reference, which is learnt from and gets no answer."""
+        return [self.read(part) for part in self.split(given)]
 
     def join(self, items: Sequence[Any], outputs: Iterator[Tensor]) -> Tensor:
         """One input's raw output, from those of its parts."""

@@ -1,5 +1,6 @@
 """The one path: first pass, copies where they are needed, registration, roles, mixing."""
 
+import hashlib
 import itertools
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Sized
@@ -133,7 +134,9 @@ class Engine:
         named = all(isinstance(part, str) for part in (*self.settings.views, self.settings.aggregate))
         if not named or (model := self.adapter.fingerprint()) is None:
             return None
-        return repr((model, self.adapter.outputs, self.adapter.labels, self.settings, self.options))
+        examples = b"".join(map(self.adapter.key, self.adapter.reference or ()))
+        learnt = [hashlib.sha256(examples).hexdigest()] if examples else []
+        return repr((model, self.adapter.outputs, self.adapter.labels, self.settings, self.options, *learnt))
 
     def _run_window(self, items: list[Any]) -> Iterable[Outcome]:
         """The window is halved if its views do not fit in the device."""
