@@ -3,27 +3,28 @@
 import itertools
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from selecttta.errors import InputError, unknown
+from selecttta.errors import unknown
 from selecttta.hooks import Record
-from selecttta.io import Journal, check_writable, digest, write_csv
-from selecttta.io.writer import write_json_lines
+from selecttta.io import Journal, digest, write_csv
+from selecttta.io.writer import plain, write_json_lines
+from selecttta.labeller import Labeller, Row
 from selecttta.loading import find_source, load_engine, take_read_options
+from selecttta.provenance import check_outputs, files_digest
 
 if TYPE_CHECKING:
     from selecttta.method.engine import Engine
-    from selecttta.method.outcome import Outcome
     from selecttta.prediction import Prediction
 
-ADDED_FIELDS = tuple(
-    "prediction" + suffix for suffix in ("", "_score", "_views", "_agreement", "_changed", "_note")
-)
 _WRITERS = {".jsonl": write_json_lines, ".csv": write_csv}
+_PROBES = 16
+# Rounding can move an input across the gate, and so change these.
+_UNSTEADY_FIELDS = ("prediction_views", "prediction_agreement")
 
 
 def classify(
@@ -34,52 +35,44 @@ def classify(
     progress: bool = False,
     stream: bool = False,
     **options: Any,
-) -> Iterable[dict[str, Any]] | None:
+) -> Iterable[Row] | None:
     """Label each record of a file or folder.
 
     Returns the records, in order, each with its `prediction` (lazily with `stream=True`). With
     `out`, writes them there instead; a run that was interrupted goes on where it stopped.
     Other keywords are those of `wrap` and of the file's reader.
     """
-    name = os.fspath(source)
+    name, named = os.fspath(source), {"model": model, **options}
     if out is not None:
         if Path(out).suffix.lower() not in _WRITERS:
             raise unknown("output format", Path(out).suffix, _WRITERS)
-        check_writable(out, inputs=[name])
+        check_outputs([out, f"{out}.partial"], name, named)
     kind = find_source(name, options.pop("task", None))
     read_options = take_read_options(kind, options)
     records = kind.read(name, **read_options)
-    engine, note_for = load_engine(model, kind, **options)
+    files = out and files_digest(named)
+    labeller = Labeller(*load_engine(model, kind, **options))
     total = len(records) if isinstance(records, Sized) else None
 
-    def labelled(skipped: int) -> Iterable[dict[str, Any]]:
-        rows = label_records(engine, note_for, itertools.islice(records, skipped, None))
-        return tqdm(rows, total=total, initial=skipped, unit="record", disable=not progress, mininterval=0.5)
+    def labelled(skipped: int) -> Iterator[Row]:
+        rows = labeller.rows(itertools.islice(records, skipped, None))
+        yield from tqdm(
+            rows, total=total, initial=skipped, unit="record", disable=not progress, mininterval=0.5
+        )
+        labeller.check_answered()
 
     if out is None:
         return labelled(0) if stream else list(labelled(0))
-    with Journal(Path(out), _identify_run(name, engine, read_options)) as journal:
+    with Journal(Path(out), _identify_run(name, labeller.engine, read_options), files or None) as journal:
+        if journal.count and not _answers_as_before(labeller, kind.read(name, **read_options), journal):
+            labeller.check_answered()  # A model that is out of order costs no finished work.
+            journal.start_over("the model answers finished records differently")
         if journal.count:
             print(f"resuming after {journal.count} records in {journal.path}", file=sys.stderr)
         for row in labelled(journal.count):
             journal.add(row)
         _WRITERS[Path(out).suffix.lower()](out, journal, like=name)
     return None
-
-
-def _identify_run(source: str, engine: "Engine", read_options: Mapping[str, Any]) -> str | None:
-    """A digest of the data, the model and the settings. None where one of them cannot be pinned down."""
-    path = Path(source)
-    if source == "-" or not (path.is_file() or path.is_dir()) or (model := engine.identity()) is None:
-        return None
-    ours = (".partial", ".lock", *_WRITERS)
-    files = (
-        [each for each in sorted(path.rglob("*")) if not each.name.endswith(ours)]
-        if path.is_dir()
-        else [path]
-    )
-    data = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
-    return digest((data, model, sorted(read_options.items())))
 
 
 def explain(source: str | os.PathLike[str], *, model: Any = None, **options: Any) -> "Prediction":
@@ -90,33 +83,43 @@ def explain(source: str | os.PathLike[str], *, model: Any = None, **options: Any
     return next(engine.run([engine.adapter.read(name)])).prediction()
 
 
-def label_records(
-    engine: "Engine", note_for: Callable[[Any], str | None], records: Iterable[Record]
-) -> Iterator[dict[str, Any]]:
-    """Each record's fields with its prediction. An input that cannot be used gets a note instead."""
-    for window in engine.windows(records):
-        for record in window:
-            if taken := record.fields.keys() & ADDED_FIELDS:
-                raise InputError(f"the input already has a field {min(taken)!r}; rename or remove it")
-            if record.input is not None:
-                try:
-                    record.input = engine.adapter.read(record.input)
-                    record.note = record.note or note_for(record.input)
-                except InputError as error:
-                    record.input, record.note = None, str(error)
-        outcomes = engine.run([record.input for record in window if record.input is not None])
-        for record in window:
-            answer = (None,) * 5 if record.input is None else _answer(next(outcomes))
-            yield record.fields | dict(zip(ADDED_FIELDS, (*answer, record.note), strict=True))
+def _identify_run(source: str, engine: "Engine", read_options: Mapping[str, Any]) -> str | None:
+    """A digest of the data, the model and the settings. None where one of them cannot be pinned down."""
+    path = Path(source)
+    if source == "-" or not (path.is_file() or path.is_dir()) or (model := engine.identity()) is None:
+        return None
+    ours = (".partial", ".lock", *_WRITERS) if path.is_dir() else ()
+    files = [each for each in [path, *sorted(path.rglob("*"))] if not each.name.endswith(ours)]
+    data = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
+    return digest((data, model, sorted(read_options.items())))
 
 
-def _answer(outcome: "Outcome") -> tuple[Any, ...]:
-    prediction = outcome.prediction()
-    label: Any = prediction.label
-    score: Any = prediction.score
-    scores = dict(zip(prediction.labels, prediction.probabilities.tolist(), strict=True))
-    if outcome.head.is_values:
-        label, score = (score if len(scores) == 1 else scores), None
-    elif not outcome.head.is_exclusive:
-        label, score = [name for name, value in scores.items() if value > 0.5], scores
-    return label, score, prediction.n_views, prediction.agreement, prediction.changed
+def _answers_as_before(labeller: Labeller, records: Iterable[Record], journal: Journal) -> bool:
+    """Answer some finished records again, as no digest of weights covers a model's code and attributes.
+
+    They are spread over the run, and others are the first that had views.
+    """
+    step, with_views = -(-journal.count // _PROBES), 0
+    probes: list[tuple[Record, Row]] = []
+    for place, (row, record) in enumerate(zip(journal, records, strict=False)):
+        with_views += bool(row["prediction_views"])
+        if place % step == 0 or (row["prediction_views"] and with_views <= _PROBES):
+            probes.append((record, row))
+    slack, again = _slack(labeller.engine.adapter.model), labeller.rows(record for record, _ in probes)
+    return all(_agree(plain(new), old, slack) for new, (_, old) in zip(again, probes, strict=True))
+
+
+def _agree(new: Any, old: Any, slack: float) -> bool:
+    if isinstance(new, dict) and isinstance(old, dict):
+        return all(_agree(new.get(name), old[name], slack) for name in old.keys() - _UNSTEADY_FIELDS)
+    if isinstance(new, float) and isinstance(old, float):
+        return abs(new - old) <= 1e-5 + slack * min(abs(old), abs(1 - old))  # A sure score moves little.
+    return bool(new == old)
+
+
+def _slack(model: Any) -> float:
+    """How far a score may move, relatively, just because its input is in another batch."""
+    weights = list(model.parameters()) if hasattr(model, "parameters") else []
+    if any(weight.dtype.itemsize < 4 for weight in weights):
+        return 0.1
+    return 1e-3 if all(weight.is_cpu for weight in weights) else 1e-2

@@ -8,6 +8,7 @@ import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pluggy
@@ -92,6 +93,10 @@ class Source:
     """Scores outputs against `Record.target`, where that is neither a label nor a mask."""
     column: str | None = None
     """The column that a `Predictor` reads, unless the user names another."""
+    from_cell: Callable[[Any], Any] = lambda cell: cell
+    """The input that a cell of that column stands for. It raises InputError for one that is not safe."""
+    files: Callable[[str], Iterable[Path]] | None = None
+    """The files of a folder that `read` may open, which no output may replace. By default, all."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +112,8 @@ class Command:
     """Prints the function's result, and may return an exit status."""
     models: Source | None = None
     """Loads the function's `model`. With it, a `Predictor` can run the command on each row of a table."""
+    row_keywords: Mapping[str, Any] = field(default_factory=dict)
+    """What a `Predictor` passes to the function too, as no call knows of the other rows."""
 
 
 class Hooks:

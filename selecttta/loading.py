@@ -5,7 +5,10 @@ import pkgutil
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from selecttta import registry
@@ -49,7 +52,7 @@ def load_model(model: Any, source: Source, device: str | None = None) -> Any:
         return model
     name = os.fspath(model)
     try:
-        loaded = _call_factory(name) if _FACTORY.fullmatch(name) else source.load(name)
+        loaded = pkgutil.resolve_name(_importable(name))() if _FACTORY.fullmatch(name) else source.load(name)
         return loaded if device is None else _moved(loaded, device)
     except SelectTTAError:
         raise
@@ -62,11 +65,19 @@ def _refuse_device(device: str | None) -> None:
         raise OptionError(f"device is for a model given by name; move yours with .to({device!r})")
 
 
-def _call_factory(name: str) -> Any:
+def factory_file(name: str) -> Path | None:
+    """The source file of a "module:factory"."""
+    with suppress(ImportError, ValueError):
+        spec = find_spec(_importable(name).partition(":")[0]) if _FACTORY.fullmatch(name) else None
+        return Path(spec.origin) if spec and spec.origin else None
+    return None
+
+
+def _importable(name: str) -> str:
     # As with `python -m`, a module in the working folder can be named.
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
-    return pkgutil.resolve_name(name)()
+    return name
 
 
 def _moved(loaded: Any, device: str) -> Any:

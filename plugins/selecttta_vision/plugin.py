@@ -35,6 +35,8 @@ MASKS = Source(
     Deferred("selecttta_vision.files.ground_truth:MaskedImages"),
     Deferred("selecttta_vision.models.pipelines:load_segmenter"),
     column="image",
+    from_cell=folders.from_cell,
+    files=folders.files_read,
     wrap_options=_MASK_FLAGS,
 )
 PHOTOS = Source(
@@ -44,6 +46,8 @@ PHOTOS = Source(
     Deferred("selecttta_vision.models.pipelines:load_classifier"),
     default_model="microsoft/resnet-50",
     column="image",
+    from_cell=folders.from_cell,
+    files=folders.files_read,
     wrap_options=_FLAGS,
 )
 
@@ -139,4 +143,5 @@ def _print_results(records: Iterable[Mapping[str, Any]]) -> int:
 def selecttta_commands() -> list[Command]:
     summary = "Write each image's mask, an overlay and an uncertainty map."
     function = "selecttta_vision.commands.segment:segment"
-    return [Command("segment", summary, function, _segment_arguments, _print_results, models=MASKS)]
+    on_rows = {"rename": True}
+    return [Command("segment", summary, function, _segment_arguments, _print_results, MASKS, on_rows)]

@@ -4,7 +4,7 @@ import argparse
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from selecttta.cli import add_tta_flags
 from selecttta.hooks import Command, Deferred, Source, hookimpl
 from selecttta.io import open_text
+from selecttta_vision.files.folders import files_read
 
 WEIGHTS = Source(
     "segmentation",
@@ -103,12 +104,11 @@ def _report_each(outcomes: Mapping[str, object]) -> int:
     return 2 * any(isinstance(outcome, Exception) for outcome in outcomes.values())
 
 
-def _holds_traces(argument: str) -> bool:
+def _traces(argument: str) -> Iterator[Path]:
     for labels in Path(argument).glob("*.csv") if os.path.isdir(argument) else ():
         with open_text(labels.open("rb")) as file, suppress(UnicodeError):
             if {"row", "column"} <= set(re.findall(r"\w+", file.read(1000).lower())):
-                return True
-    return False
+                yield labels
 
 
 # Sources are asked in the reverse of this order, and the vision plugin claims any folder of images.
@@ -117,11 +117,12 @@ def selecttta_sources() -> list[Source]:
     return [
         Source(
             "segmentation",
-            _holds_traces,
+            lambda argument: any(_traces(argument)),
             Deferred("selecttta_welllog.evaluation.scorer:read_windows"),
             Deferred("selecttta_welllog.segment.segmenter:wrap_segmenter"),
             default_model="dice",
             scorer=Deferred("selecttta_welllog.evaluation.scorer:CurveScorer"),
+            files=lambda folder: [*_traces(folder), *files_read(folder)],
         )
     ]
 

@@ -1,6 +1,6 @@
 """Files in and out. The names here are for plugins too, and import nothing heavy."""
 
-from selecttta.io.files import check_writable, replacing
+from selecttta.io.files import check_writable, locked, replacing
 from selecttta.io.journal import Journal, digest
 from selecttta.io.render import format_table, printable, render_page
 from selecttta.io.table import Row, Table, open_text, plain_name
@@ -14,6 +14,7 @@ __all__ = [
     "digest",
     "format_table",
     "json_line",
+    "locked",
     "open_text",
     "plain_name",
     "printable",

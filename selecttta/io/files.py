@@ -44,3 +44,20 @@ def replacing(path: PathLike, *, like: PathLike | None = None) -> Iterator[Path]
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(name: Path, *, wait: bool = True) -> Iterator[None]:
+    """Hold a name against other processes."""
+    from filelock import FileLock
+
+    lock = FileLock(f"{name}.lock", timeout=-1 if wait else 0)
+    try:
+        lock.acquire()
+    except TimeoutError:
+        raise InputError(f"another run is writing {name}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+        Path(lock.lock_file).unlink(missing_ok=True)

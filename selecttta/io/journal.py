@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
-from selecttta.errors import InputError
+from selecttta.io.files import locked
 from selecttta.io.writer import json_line
 
 JOURNAL_VERSION = 1
@@ -19,36 +21,37 @@ def digest(value: object) -> str:
 class Journal:
     """`NAME.partial`: a line that identifies the run, then a JSON line per finished piece of work.
 
-    It is removed when the block ends well, and otherwise stays for the next run with the same `run`.
-    A run of None cannot be recognised, and starts over.
+    It is removed when the block ends well, and otherwise stays for the next run with the same digests
+    of the `run` and of the `files` that it names. A run of None cannot be recognised, and starts over.
     """
 
-    def __init__(self, name: Path, run: str | None) -> None:
-        from filelock import FileLock
-
-        self.name, self.path = name, name.with_name(name.name + ".partial")
-        self.header = {"format_version": JOURNAL_VERSION, "run": run}
-        self.count = 0
-        self._lock = FileLock(f"{self.path}.lock", timeout=0)
+    def __init__(self, name: Path, run: str | None, files: str | None = None) -> None:
+        self.path = name.with_name(name.name + ".partial")
+        self.run, self.files, self.count = run, files, 0
 
     def __enter__(self) -> Self:
-        try:
-            self._lock.acquire()
-        except TimeoutError:
-            raise InputError(f"another run is writing {self.name}") from None
-        self.path.touch(0o600)  # It holds the input's records.
-        self.path.chmod(0o600)
-        self._file = self.path.open("a+b")
+        with ExitStack() as stack:
+            stack.enter_context(locked(self.path, wait=False))
+            self.path.touch(0o600)  # It holds the input's records.
+            self.path.chmod(0o600)
+            self._file = stack.enter_context(self.path.open("a+b"))
+            self._keep_finished()
+            self._stack = stack.pop_all()
+        return self
+
+    def _header(self, **more: Any) -> bytes:
+        return json_line({"format_version": JOURNAL_VERSION, "run": self.run, **more}).encode()
+
+    def _keep_finished(self) -> None:
         self._file.seek(0)
         first = self._file.readline()
-        if self.header["run"] is None or first != json_line(self.header).encode():
-            self.clear()
-            return self
+        if self.run is None or first not in (self._header(files=self.files), self._header()):
+            self.start_over("its data, model or settings differ or cannot be recognised" if first else None)
+            return
         end = len(first)
         while (line := self._file.readline()).endswith(b"\n"):  # A kill can leave half a line.
             self.count, end = self.count + 1, end + len(line)
         self._file.truncate(end)
-        return self
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         with self.path.open("rb") as file:
@@ -60,16 +63,16 @@ class Journal:
         self._file.flush()
         self.count += 1
 
-    def clear(self) -> None:
+    def start_over(self, reason: str | None) -> None:
+        if reason:
+            print(f"not resuming from {self.path}: {reason}", file=sys.stderr)
         self._file.truncate(0)
-        self.add(self.header)
+        self._file.write(self._header(files=self.files))
+        self._file.flush()
         self.count = 0
 
     def __exit__(self, error_type: object, *_: object) -> None:
-        try:
+        with self._stack:
             self._file.close()
             if error_type is None or not self.count:
                 self.path.unlink()
-        finally:
-            self._lock.release()
-            Path(self._lock.lock_file).unlink(missing_ok=True)

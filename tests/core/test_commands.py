@@ -95,7 +95,7 @@ def test_other_heads(tmp_path, tiny_pipeline, head, kind):
     assert isinstance(record["prediction"], kind)
 
 
-@pytest.mark.parametrize(("second_run", "runs_again"), [({}, 300 - 96), ({"n_views": 3}, 300)])
+@pytest.mark.parametrize(("second_run", "runs_again"), [({}, 300 - 96 + 16), ({"n_views": 3}, 300)])
 def test_an_interrupted_run_resumes_and_harms_nothing(
     tmp_path, tiny_pipeline, monkeypatch, second_run, runs_again
 ):

@@ -57,7 +57,9 @@ def shuffled_palette():
         (Image.fromarray(GREY * np.uint16(257)), "16.pgm"),
         (Image.fromarray((GREY * np.uint16(257)).astype(">u2")), "16-big-endian.tif"),
         (Image.fromarray(GREY / np.float32(255)), "float.tif"),
-        (Image.fromarray(GREY * np.float32(9) - 400), "wide-float.tif"),
+        (shuffled_palette(), "palette.tif"),
+        (shuffled_palette(), "palette.gif"),
+        (ink_on_nothing(), "alpha.tif"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -73,6 +75,7 @@ def test_every_mode_reads_as_a_viewer_shows_it(tmp_path, image, name):
 def test_a_transparent_palette_entry_is_white(tmp_path):
     shuffled_palette().save(path := tmp_path / "a.png", transparency=5)
     assert np.asarray(as_viewed(open_image(path), "L"))[0].tolist() == [255, 51, 102]
+    assert Picture(path, 1)[:, :1, :2].flatten() == pytest.approx([1, 0.2])
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
@@ -112,9 +115,12 @@ def test_the_size_limit_is_ours_and_is_read_from_the_header(tmp_path, monkeypatc
     (tmp_path / "vast.pgm").write_bytes(b"P5 40000 40000 255 ")
     with pytest.raises(InputError, match=r"40000 x 40000.*limit of 1,200 Mpx"):
         open_image(tmp_path / "vast.pgm")
+    paths, limits, load = [save(tmp_path / name) for name in ("a.tif", "a.png")], set(), Image.Image.load
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 2)
-    assert Picture(save(tmp_path / "a.tif"), 1)[:, :, :].shape == (1, 2, 3)
-    assert Image.MAX_IMAGE_PIXELS == 2
+    # What another thread would see during a decode.
+    monkeypatch.setattr(Image.Image, "load", lambda image: limits.add(Image.MAX_IMAGE_PIXELS) or load(image))
+    assert [Picture(path, 1)[:, :, :].shape for path in paths] == [(1, 2, 3)] * 2
+    assert limits == {2}
 
 
 def labelled(folder):

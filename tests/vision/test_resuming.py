@@ -79,14 +79,14 @@ def test_a_killed_run_leaves_whole_pictures_and_goes_on(segment):
     assert len(pictures("out")) == 6
     assert pictures("out").items() <= pictures("unbroken").items()
     records, ran = segment()
-    assert ran == [2, 3]
+    assert ran == [0, 2, 3]  # the first, to see that the model is the same
     assert pictures("out") == pictures("unbroken")
     assert segment() == (records, [0, 1, 2, 3])
 
 
 @pytest.mark.usefixtures("_interrupted")
 def test_a_finished_run_leaves_only_its_pictures(segment):
-    assert segment()[1] == [3]
+    assert segment()[1] == [0, 3]
     assert len(list(Path("out").iterdir())) == 12
 
 
@@ -94,13 +94,13 @@ def test_a_finished_run_leaves_only_its_pictures(segment):
 def test_a_changed_image_or_picture_is_done_again(segment):
     draw(0, level=1)
     Path("out/1.overlay.png").unlink()
-    assert segment()[1] == [0, 1, 3]
+    assert segment()[1] == [0, 1, 2, 3]
 
 
 @pytest.mark.usefixtures("_interrupted")
 def test_pictures_that_another_run_replaced_are_done_again(segment):
     selecttta.segment("in/1.png", model=nn.Conv2d(1, 2, 1), out="out")
-    assert segment()[1] == [1, 3]
+    assert segment()[1] == [0, 1, 3]
 
 
 @pytest.mark.usefixtures("_interrupted")

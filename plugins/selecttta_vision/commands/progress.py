@@ -1,45 +1,47 @@
 """Lets `segment` go on after an interrupt, without the images that it has finished."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from selecttta.io import Journal, digest
-from selecttta.method.engine import Engine
+from selecttta_vision.files.pages import Page
 
 Record = dict[str, Any]
+_MOST_PROBES = 3
 
 
 def resumed(
-    segment_file: Callable[[Path, Path], Record],
-    stems: Mapping[Path, Path],
-    folder: Path,
-    sources: Sequence[Path],
-    engine: Engine,
+    journal: Journal,
+    stems: Mapping[Path | Page, Path],
+    segment_file: Callable[[Path | Page, Path], Record],
+    paints_alike: Callable[[Path | Page, Record], bool],
 ) -> Iterator[Record]:
     """Each image's record: an interrupted run's where its files are unchanged, or else a new one."""
-    # A journal for each set of sources, so that several runs can fill one folder at once.
-    name = folder / f".segment-{digest([each.resolve() for each in sources])[:12]}"
-    # Each line vouches for its own image, so only the model and the settings identify the run.
-    with Journal(name, (identity := engine.identity()) and digest(identity)) as journal:
-        finished = {entry["job"]: entry for entry in journal}
+    with journal:
+        jobs = {path: digest((path, stem, _stamps([path]))) for path, stem in stems.items()}
+        kept = {
+            each["job"]: each["record"] for each in journal if each["pictures"] == _pictures(each["record"])
+        }
+        finished = {path: kept[job] for path, job in jobs.items() if job in kept}
+        # No digest of weights covers a model's code and attributes, so a few images are done again.
+        probes = list(finished.items())[:: max(4, -(-len(finished) // _MOST_PROBES))]
+        if not all(paints_alike(*probe) for probe in probes):
+            journal.start_over("the model segments finished images differently")
+            finished.clear()
         for path, stem in stems.items():
-            job = digest((path, stem, _stamps([path])))
-            if (entry := finished.get(job)) and entry["pictures"] == _picture_stamps(entry["record"]):
-                yield entry["record"]
-                continue
-            record = segment_file(path, stem)
-            if "error" not in record:
-                journal.add({"job": job, "record": record, "pictures": _picture_stamps(record)})
+            record = finished.get(path) or segment_file(path, stem)
+            if path not in finished and "error" not in record:
+                journal.add({"job": jobs[path], "record": record, "pictures": _pictures(record)})
             yield record
 
 
-def _picture_stamps(record: Record) -> str:
+def _pictures(record: Record) -> str:
     return _stamps(value for name, value in record.items() if name != "file" and isinstance(value, str))
 
 
-def _stamps(paths: Iterable[str | Path]) -> str:
+def _stamps(paths: Iterable[str | os.PathLike[str]]) -> str:
     """A digest that changes when one of the files is written, replaced or removed."""
     found = [(os.path.abspath(path), os.stat(path)) for path in paths if os.path.exists(path)]
     return digest([(path, status.st_size, status.st_mtime_ns) for path, status in found])

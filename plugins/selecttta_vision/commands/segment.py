@@ -1,30 +1,28 @@
 """The `segment` command."""
 
 import os
-import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from functools import partial
 from itertools import starmap
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
 from tqdm import tqdm
 
-from selecttta.errors import InputError, ModelError, first_line
-from selecttta.io.files import replacing
+from selecttta.errors import InputError, OptionError, ViewError, first_line
+from selecttta.io import Journal, digest
 from selecttta.loading import load_engine
 from selecttta.method.engine import Engine
+from selecttta.provenance import files_digest
 from selecttta_vision.commands.pictures import paint
-from selecttta_vision.commands.progress import resumed
-from selecttta_vision.files.folders import image_files
+from selecttta_vision.commands.progress import Record, resumed
+from selecttta_vision.commands.results import is_saved_as, output_stems, save_pictures
+from selecttta_vision.files.pages import Page, page_fields
 from selecttta_vision.masks.bands import Band, segment_images
 from selecttta_vision.plugin import MASKS
 
 PathLike = str | os.PathLike[str]
-_OWN_OUTPUT = re.compile(r"(.+)\.(mask(-\d+)?|overlay|uncertainty)\.png", re.IGNORECASE)
 
 
 def segment(
@@ -32,6 +30,7 @@ def segment(
     *,
     model: Any,
     out: PathLike,
+    rename: bool = False,
     progress: bool = False,
     stream: bool = False,
     **options: Any,
@@ -40,49 +39,48 @@ def segment(
 
     `images` are files and folders. Returns a record per image (lazily with `stream=True`), with an
     "error" where that image failed. A run that was interrupted goes on where it stopped.
+    An image whose name is taken by another's results fails, or with `rename` gets a longer name.
     Other keywords are those of `wrap`.
     """
     folder = Path(out)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"cannot write into {out}: it is not a folder")
     sources = [Path(each) for each in ([images] if isinstance(images, str | os.PathLike) else images)]
-    stems = _output_stems(sources, folder)
+    stems = output_stems(sources, folder)
     engine, _ = load_engine(model, MASKS, **options)
     folder.mkdir(parents=True, exist_ok=True)
-    run = partial(_segment_file, engine)
-    # A lone image has nothing to resume, and is spared the hashing of the model's weights.
-    made = resumed(run, stems, folder, sources, engine) if len(stems) > 1 else starmap(run, stems.items())
+    run = partial(_segment_file, engine, rename=rename)
+    made: Iterable[Record] = starmap(run, stems.items())
+    if len(stems) > 1 and not rename:  # A lone image is spared the hashing of the model's weights.
+        # A journal for each set of sources, so that several runs can fill one folder at once.
+        name = folder / f".segment-{digest([each.resolve() for each in sources])[:12]}"
+        identity, files = engine.identity(), files_digest({"model": model, **options})
+        journal = Journal(name, identity and digest(identity), files)
+        made = resumed(journal, stems, run, partial(_paints_alike, engine))
     records = tqdm(made, total=len(stems), unit="image", disable=not progress, mininterval=0.5)
     return iter(records) if stream else list(records)
 
 
-def _output_stems(sources: Sequence[Path], out: Path) -> dict[Path, Path]:
-    """Where each image's results go, less their endings. Subfolders are mirrored."""
-    names: dict[Path, Path] = {}
-    for source in sources:
-        if not source.is_dir():
-            names[source] = Path(source.name)
-            continue
-        for path in image_files(source):
-            # An earlier run's results, where `out` lies inside the folder, are not input.
-            if not (_OWN_OUTPUT.fullmatch(path.name) and path.resolve().is_relative_to(out.resolve())):
-                names[path] = path.relative_to(source)
-    # Some file systems ignore letter case.
-    shared = Counter(str(name.with_suffix("")).lower() for name in names.values())
-    stems: dict[Path, Path] = {}
-    owners: dict[str, Path] = {}
-    for path, name in names.items():
-        short = name.with_suffix("")
-        stems[path] = out / (short if shared[str(short).lower()] == 1 else name)
-        if (other := owners.setdefault(str(stems[path].resolve()).lower(), path)) != path:
-            raise InputError(f"{other} and {path} would get the same output names; give their common folder")
-    for path in names:
-        if (match := _OWN_OUTPUT.fullmatch(str(path.resolve()))) and match[1].lower() in owners:
-            raise InputError(f"the input {path} would be overwritten; choose another --out")
-    return stems
+def _segment_file(engine: Engine, path: Path | Page, stem: Path, *, rename: bool) -> Record:
+    about = {"file": os.fspath(path), **page_fields(path)}
+    try:
+        pictures, passes = _painted(engine, path)
+        written = save_pictures(pictures, path, stem, rename=rename)
+    except InputError as error:
+        return {**about, "error": str(error)}
+    return {**about, **written, "tiles": len(passes), "passes": round(sum(passes) / len(passes), 2)}
 
 
-def _segment_file(engine: Engine, path: Path, stem: Path) -> dict[str, Any]:
+def _paints_alike(engine: Engine, path: Path | Page, record: Record) -> bool:
+    try:
+        pictures, _ = _painted(engine, path)
+    except InputError:
+        return False
+    return all(is_saved_as(each, record.get(kind)) for kind, each in pictures.items() if kind != "overlay")
+
+
+def _painted(engine: Engine, path: Path | Page) -> tuple[dict[str, Image.Image], list[int]]:
+    """The pictures, and each tile's passes."""
     passes: list[int] = []
 
     def counted(bands: Iterable[Band]) -> Iterator[Band]:
@@ -93,15 +91,8 @@ def _segment_file(engine: Engine, path: Path, stem: Path) -> dict[str, Any]:
     adapter: Any = engine.adapter
     try:
         picture = adapter.open(path)
-        pictures = paint(picture, counted(*segment_images(engine, [picture])))
-    except InputError as error:
-        return {"file": str(path), "error": str(error)}
-    except (ModelError, RuntimeError) as error:  # A model may take some sizes and not others.
-        return {"file": str(path), "error": f"the model failed on {path}: {first_line(error)}"}
-    stem.parent.mkdir(parents=True, exist_ok=True)
-    written = {kind: f"{stem}.{kind}.png" for kind in pictures}
-    # None replaces an earlier result until all have been written.
-    with ExitStack() as files, ThreadPoolExecutor() as threads:
-        paths = [files.enter_context(replacing(name)) for name in written.values()]
-        list(threads.map(lambda image, path: image.save(path, compress_level=1), pictures.values(), paths))
-    return {"file": str(path), **written, "tiles": len(passes), "passes": round(sum(passes) / len(passes), 2)}
+        return paint(picture, counted(*segment_images(engine, [picture]))), passes
+    except (InputError, OptionError, ViewError):
+        raise
+    except Exception as error:  # A model may take some sizes and not others, and can raise anything.
+        raise InputError(f"the model failed on {path}: {first_line(error)}") from error

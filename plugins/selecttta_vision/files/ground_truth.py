@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from selecttta.errors import InputError
 from selecttta.hooks import Record
 from selecttta_vision.files.folders import image_files
-from selecttta_vision.files.images import open_image
+from selecttta_vision.files.images import decode
+from selecttta_vision.files.pages import Page, page_fields, pages_of
+from selecttta_vision.files.raster import Raster
 
 
 class MaskedImages:
@@ -18,8 +20,9 @@ class MaskedImages:
 
     def __init__(self, source: str, labelled: bool = False) -> None:
         self.folder = Path(source)
-        self.images = image_files(self.folder / "images")
-        self.masks = self._matching_masks() if labelled else None
+        files = image_files(self.folder / "images")
+        self.images = [page for file in files for page in pages_of(file)]
+        self.masks = self._matching_masks(files) if labelled else None
 
     def __len__(self) -> int:
         return len(self.images)
@@ -28,13 +31,15 @@ class MaskedImages:
         # Decided for the whole folder: beside other class numbers, 255 is a number of its own.
         binary = all(np.isin(_levels(mask), (0, 255)).all() for mask in self.masks or ())
         for index, image in enumerate(self.images):
-            record = Record({"file": image.relative_to(self.folder).as_posix()}, image)
+            record = Record(
+                {"file": Path(image).relative_to(self.folder).as_posix(), **page_fields(image)}, image
+            )
             if self.masks is not None:
                 levels = _levels(self.masks[index])
                 record.target = (levels > 0 if binary else levels).astype(np.int64)
             yield record
 
-    def _matching_masks(self) -> list[Path]:
+    def _matching_masks(self, images: list[Path]) -> list[Path | Page]:
         def stem(path: Path, part: str) -> Path:
             return path.relative_to(self.folder / part).with_suffix("")
 
@@ -42,21 +47,27 @@ class MaskedImages:
         for mask in image_files(self.folder / "masks"):
             if (other := masks.setdefault(stem(mask, "masks"), mask)) != mask:
                 raise InputError(f"{other} and {mask} are masks for the same image")
-        for image in self.images:
+        matching: list[Path | Page] = []
+        for image in images:
             if stem(image, "images") not in masks:
                 raise InputError(f"{image} has no mask of the same name in {self.folder / 'masks'}")
-        return [masks[stem(image, "images")] for image in self.images]
+            pages = pages_of(masks[stem(image, "images")])
+            if len(pages) != len(pages_of(image)):
+                raise InputError(f"{image} and its mask differ in their numbers of pages")
+            matching += pages
+        return matching
 
 
-def _levels(path: Path) -> NDArray[Any]:
+def _levels(path: Path | Page) -> NDArray[Any]:
     """Grey levels or palette numbers, `[rows, columns]`."""
-    image = open_image(path)
-    if image.format == "JPEG":
+    image = decode(path)
+    if isinstance(image, Raster):
+        levels = image.values
+    elif image.format == "JPEG":
         raise InputError(f"the mask {path} is a JPEG, which blurs class numbers; save it as PNG")
-    levels = np.asarray(image.convert("L") if image.mode == "1" else image)
-    if levels.ndim == 2:
-        return levels
-    colours = levels[..., : 1 if image.mode == "LA" else 3]
+    else:
+        levels = np.atleast_3d(np.asarray(image.convert("L") if image.mode == "1" else image))
+    colours = levels[..., : 3 if levels.shape[2] > 2 else 1]
     if (colours != colours[..., :1]).any():
         raise InputError(f"the mask {path} is in colour; save class numbers as grey levels or with a palette")
     return colours[..., 0]
