@@ -1,12 +1,12 @@
 """Gives each record its answer, or a note that says why it has none."""
 
-import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from selecttta.errors import InputError, ModelError, OptionError, ViewError, first_line
 from selecttta.hooks import Record
 from selecttta.io import printable
+from selecttta.windows import in_windows
 
 if TYPE_CHECKING:
     from selecttta.method.engine import Engine
@@ -16,7 +16,6 @@ Row = dict[str, Any]
 ADDED_FIELDS = tuple(
     "prediction" + suffix for suffix in ("", "_score", "_views", "_agreement", "_changed", "_note")
 )
-_FIRST_GROUP = 32  # so that a stream's first answers come soon
 _MOST_FAILURES_AT_FIRST = 64
 
 
@@ -31,12 +30,10 @@ class Labeller:
 
     def rows(self, records: Iterable[Record]) -> Iterator[Row]:
         """Each record's fields with its prediction, in order and lazily."""
-        remaining, size = iter(records), _FIRST_GROUP
-        while group := list(itertools.islice(remaining, size := min(size, self.engine.adapter.window))):
+        for group in in_windows(records, lambda record: self.engine.adapter.window, is_stream=True):
             if taken := {name for record in group for name in ADDED_FIELDS if name in record.fields}:
                 raise InputError(f"the input already has a field {min(taken)!r}; rename or remove it")
             yield from self._isolating(group)
-            size *= 2
 
     def check_answered(self) -> None:
         """Refuse a run in which the model has only failed."""
@@ -97,11 +94,5 @@ def _row(record: Record, note: str | None) -> Row:
 
 def _answer(outcome: "Outcome") -> tuple[Any, ...]:
     prediction = outcome.prediction()
-    label: Any = prediction.label
-    score: Any = prediction.score
-    scores = dict(zip(prediction.labels, prediction.probabilities.tolist(), strict=True))
-    if outcome.head.is_values:
-        label, score = (score if len(scores) == 1 else scores), None
-    elif not outcome.head.is_exclusive:
-        label, score = [name for name, value in scores.items() if value > 0.5], scores
+    label, score = outcome.head.columns(prediction)
     return label, score, prediction.n_views, prediction.agreement, prediction.changed

@@ -51,8 +51,10 @@ def load_model(model: Any, source: Source, device: str | None = None) -> Any:
         _refuse_device(device)
         return model
     name = os.fspath(model)
+    if (load := _call_factory if _FACTORY.fullmatch(name) else source.load) is None:
+        raise ModelError(f"{source.task} loads no model by name; give {name} as module:factory")
     try:
-        loaded = pkgutil.resolve_name(_importable(name))() if _FACTORY.fullmatch(name) else source.load(name)
+        loaded = load(name)
         return loaded if device is None else _moved(loaded, device)
     except SelectTTAError:
         raise
@@ -63,6 +65,10 @@ def load_model(model: Any, source: Source, device: str | None = None) -> Any:
 def _refuse_device(device: str | None) -> None:
     if device is not None:
         raise OptionError(f"device is for a model given by name; move yours with .to({device!r})")
+
+
+def _call_factory(name: str) -> Any:
+    return pkgutil.resolve_name(_importable(name))()
 
 
 def factory_file(name: str) -> Path | None:

@@ -14,7 +14,8 @@ import torch
 from safetensors.torch import load, save
 
 from selecttta.errors import InputError
-from selecttta.method.adapter import Adapter, Reading
+from selecttta.method.adapter import Adapter
+from selecttta.method.copies import Reading
 from selecttta.method.engine import Engine
 
 CACHE_VERSION = 1
@@ -49,14 +50,24 @@ class _Store:
         database.execute("CREATE TABLE IF NOT EXISTS readings (key BLOB PRIMARY KEY, model TEXT, value BLOB)")
         [fresh] = adapter.run([probe])
         self.device = fresh.raw.device
-        stored = self._get(self._key(probe))
-        if stored is not None and not _alike(stored.raw, fresh.raw):
-            with database:
-                database.execute("DELETE FROM readings WHERE model = ?", (self.model,))
+        self.is_proven, self.written = False, set[bytes]()
+        self._compare(self._key(probe), fresh)
+
+    def _compare(self, key: bytes, fresh: Reading) -> None:
+        """Drop what earlier runs stored, if the model no longer gives it."""
+        if (stored := self._get(key)) is None:
+            return
+        self.is_proven = True
+        if not _alike(stored.raw, fresh.raw):
+            with self.database:
+                self.database.execute("DELETE FROM readings WHERE model = ?", (self.model,))
 
     def around(self, run: Run) -> Run:
         def through_cache(items: Sequence[Any]) -> list[Reading]:
             keys = [self._key(item) for item in items]
+            for key, item in zip(keys, items, strict=True):  # Earlier runs may not have had the probe.
+                if not (self.is_proven or key in self.written) and self._get(key) is not None:
+                    self._compare(key, run([item])[0])
             found = {key: reading for key in keys if (reading := self._get(key)) is not None}
             missing = [(key, item) for key, item in zip(keys, items, strict=True) if key not in found]
             for start in range(0, len(missing), _ITEMS_PER_COMMIT):
@@ -66,6 +77,7 @@ class _Store:
                 with self.database:
                     self.database.executemany("INSERT OR REPLACE INTO readings VALUES (?, ?, ?)", rows)
                 found |= new
+                self.written.update(() if self.is_proven else new)
             return [found[key] for key in keys]
 
         return through_cache
@@ -75,12 +87,17 @@ class _Store:
 
     def _get(self, key: bytes) -> Reading | None:
         row = self.database.execute("SELECT value FROM readings WHERE key = ?", (key,)).fetchone()
-        return row and Reading(**{name: part.to(self.device) for name, part in load(row[0]).items()})
+        if row is None:
+            return None
+        parts = {name: part.to(self.device) for name, part in load(row[0]).items()}
+        return Reading(parts.pop("raw"), parts.pop("features", None), parts)
 
 
 def _serialised(reading: Reading) -> bytes:
-    parts = zip(Reading._fields, reading, strict=True)
-    return save({name: part.cpu().contiguous() for name, part in parts if part is not None})
+    parts = {**reading.notes, "raw": reading.raw, "features": reading.features}
+    return save(
+        {name: part.cpu().contiguous() for name, part in parts.items() if isinstance(part, torch.Tensor)}
+    )
 
 
 def _alike(one: torch.Tensor, other: torch.Tensor) -> bool:

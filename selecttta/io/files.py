@@ -3,7 +3,7 @@
 import os
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from selecttta.errors import InputError
@@ -59,5 +59,6 @@ def locked(name: Path, *, wait: bool = True) -> Iterator[None]:
     try:
         yield
     finally:
+        with suppress(OSError):  # While it is held, so that a waiter sees that its file is gone.
+            os.unlink(lock.lock_file)
         lock.release()
-        Path(lock.lock_file).unlink(missing_ok=True)

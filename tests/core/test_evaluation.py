@@ -1,11 +1,9 @@
 import csv
 import json
-import shutil
 
 import numpy as np
 import pytest
 import torch
-from playwright.sync_api import sync_playwright
 from scipy import stats
 from sklearn.metrics import accuracy_score, f1_score, jaccard_score, log_loss
 
@@ -142,7 +140,7 @@ def test_masks_are_scored_and_swept_as_the_wrapper_answers():
         )
 
 
-def test_the_command_writes_json_csv_and_a_page_that_runs_no_users_text(tmp_path, typos, capsys):
+def test_the_command_writes_json_csv_and_a_page_that_runs_no_users_text(tmp_path, typos, capsys, request):
     data = as_file(
         tmp_path / "a.csv",
         [*typos[0], ATTACK, "an exellent <script>document.title=1</script> flim"],
@@ -158,15 +156,14 @@ def test_the_command_writes_json_csv_and_a_page_that_runs_no_users_text(tmp_path
     assert capsys.readouterr().out.strip().endswith(figures["verdict"])
     with (tmp_path / "r.csv").open() as file:
         assert float(next(csv.DictReader(file))["accuracy"]) == figures["single"]["accuracy"]
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        requests = []
-        page.on("request", lambda request: requests.append(request.url.split(":")[0]))
-        page.goto((tmp_path / "r.html").as_uri())
-        assert page.title() == "Does TTA help?"
-        assert "<script>document.title=1</script>" in page.inner_text("body")
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
-        assert set(requests) <= {"file", "data"}
+    page = request.getfixturevalue("browser").new_page()
+    requests = []
+    page.on("request", lambda sent: requests.append(sent.url.split(":")[0]))
+    page.goto((tmp_path / "r.html").as_uri())
+    assert page.title() == "Does TTA help?"
+    assert "<script>document.title=1</script>" in page.inner_text("body")
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+    assert set(requests) <= {"file", "data"}
 
 
 def test_ablation_cells_equal_the_wrapper(tmp_path, tiny_pipeline, reviews):
@@ -262,3 +259,11 @@ def test_partial_lr_finds_the_best_mixture():
     assert fit_weights(np.array([[0.9, 0.9, 0.9, 0.1], [0.1, 0.1, 0.1, 0.9]])) == pytest.approx(
         [13 / 16, 3 / 16], abs=1e-4
     )
+
+
+@pytest.mark.parametrize("data", [["0.5"], "texts.csv"])
+def test_a_device_for_a_loaded_model_is_not_ignored(data, estimator, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "texts.csv").write_text("text,label\n0.5,1\n")
+    with pytest.raises(selecttta.OptionError, match="move yours"):
+        selecttta.evaluate(data, targets=[1], model=selecttta.wrap(estimator), device="cuda")

@@ -27,7 +27,9 @@ def model(tmp_path, monkeypatch):
     model = nn.Sequential(nn.Flatten(), nn.Linear(2, 2))
     model[1].load_state_dict({"weight": torch.tensor([[0, 0], [4.0, 4]]), "bias": torch.tensor([2.0, 0])})
     model.seen = []
-    model.register_forward_pre_hook(lambda _, given: model.seen.extend((given[0] * 255).round().amin((1, 2, 3)).tolist()))
+    model.register_forward_pre_hook(
+        lambda _, given: model.seen.extend((given[0] * 255).round().amin((1, 2, 3)).tolist())
+    )
     return model
 
 

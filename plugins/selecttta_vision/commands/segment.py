@@ -10,16 +10,16 @@ from typing import Any
 from PIL import Image
 from tqdm import tqdm
 
-from selecttta.errors import InputError, OptionError, ViewError, first_line
+from selecttta import Engine, InputError, OptionError, ViewError
+from selecttta.errors import first_line
 from selecttta.io import Journal, digest
 from selecttta.loading import load_engine
-from selecttta.method.engine import Engine
 from selecttta.provenance import files_digest
 from selecttta_vision.commands.pictures import paint
 from selecttta_vision.commands.progress import Record, resumed
 from selecttta_vision.commands.results import is_saved_as, output_stems, save_pictures
 from selecttta_vision.files.pages import Page, page_fields
-from selecttta_vision.masks.bands import Band, segment_images
+from selecttta_vision.masks.bands import Band, bands_of
 from selecttta_vision.plugin import MASKS
 
 PathLike = str | os.PathLike[str]
@@ -91,7 +91,7 @@ def _painted(engine: Engine, path: Path | Page) -> tuple[dict[str, Image.Image],
     adapter: Any = engine.adapter
     try:
         picture = adapter.open(path)
-        return paint(picture, counted(*segment_images(engine, [picture]))), passes
+        return paint(picture, counted(bands_of(next(engine.run_inputs([picture]))))), passes
     except (InputError, OptionError, ViewError):
         raise
     except Exception as error:  # A model may take some sizes and not others, and can raise anything.

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from selecttta.errors import InputError
-from selecttta.hooks import Record
+from selecttta import InputError, Record
 from selecttta.io import Table, plain_name
 from selecttta_vision.files.pages import container, page_fields, pages_of
 

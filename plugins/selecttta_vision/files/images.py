@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from selecttta.errors import InputError, first_line
+from selecttta import InputError
+from selecttta.errors import first_line
 from selecttta_vision.files.decoders import Decoder
 from selecttta_vision.files.folders import UNREAD_SUFFIXES
 from selecttta_vision.files.pages import Page
@@ -52,9 +53,6 @@ def open_image(
     """As `decode`, in at most 8 bits and its own mode. Show any part with `as_viewed`."""
     image = decode(source, max_pixels, page)
     return image.viewed() if isinstance(image, Raster) else image
-
-
-upright = open_image
 
 
 def as_viewed(image: Image.Image, mode: str = "RGB") -> Image.Image:

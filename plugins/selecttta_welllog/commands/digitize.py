@@ -7,8 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from selecttta.errors import OptionError, unknown
-from selecttta.io.files import check_writable, replacing
+from selecttta import OptionError
+from selecttta.errors import unknown
+from selecttta.io import replacing
+from selecttta.provenance import check_outputs
 from selecttta_welllog.commands.settings import settings_text
 from selecttta_welllog.cut.scan import Scan, ScanSource
 from selecttta_welllog.plan.notation import DEPTH_UNITS, Texts, parse_ties, parse_tracks
@@ -96,8 +98,7 @@ def digitize(
         saving = {".json": lambda _, path: path.write_text(text, encoding="utf-8")}
         writers.append((save_settings, _writer("--save-settings", save_settings, saving)))
 
-    for path, _ in writers:
-        check_writable(path, [scan])
+    check_outputs([path for path, _ in writers], scan, {"model": model, **options})
 
     page = Scan(scan)
     for each in tracks:

@@ -5,8 +5,8 @@ import os
 import numpy as np
 from PIL import Image
 
-from selecttta.errors import InputError
-from selecttta_vision.files.images import as_viewed, upright
+from selecttta import InputError
+from selecttta_vision.files.images import as_viewed, open_image
 from selecttta_welllog.arrays import Pixels
 from selecttta_welllog.cut.strip import columns_of
 
@@ -21,7 +21,7 @@ class Scan:
             if source.dtype != np.uint8 or source.ndim < 2 or source.shape[2:] not in ((), (3,)):
                 raise InputError(f"a scan array is uint8, grey or RGB, not {source.dtype} {source.shape}")
             source = Image.fromarray(source)
-        image = upright(source)
+        image = open_image(source, page=0)
         self.width, self.height = image.size
         # Pillow spends a byte on each pixel of a 1-bit scan, and this a bit.
         self._packed = image.mode == "1"
