@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -16,7 +15,7 @@ from transformers.modeling_outputs import SemanticSegmenterOutput
 from selecttta import Copy, Engine, InputError, ModelError, OptionError, Outcome, Repair, View
 from selecttta.errors import first_line
 from selecttta_hf.pipelines import PipelineWrapper, each_input, labels_of, outputs_of, outputs_under
-from selecttta_vision.files.images import PICTURE_TYPES, as_viewed, upright
+from selecttta_vision.files.images import PICTURE_TYPES, as_viewed, open_image
 from selecttta_vision.masks.bands import MaskPrediction, bands_of
 from selecttta_vision.models.adapter import ClassifierAdapter, Frame, ImageAdapter
 from selecttta_vision.models.segmenter import SegmenterAdapter, at_size_of
@@ -153,18 +152,8 @@ class SegmenterPipeline(ImagePipeline):
 
 
 def _picture(given: Any, timeout: float | None = None) -> Image.Image:
-    if isinstance(given, str) and given.startswith(("http://", "https://", "data:image/")):
+    if isinstance(given, str) and given.startswith(("http://", "https://")):
         return load_image(given, timeout=timeout)
-    if (
-        isinstance(given, str)
-        and len(given) > 64
-        and not {".", " "} & set(given)
-        and not os.path.exists(given)
-    ):
-        try:
-            return load_image(given)  # Pipelines take bare base64 too.
-        except ValueError:
-            raise InputError(f"{given[:40]}... is neither a file nor a base64 image") from None
     if not isinstance(given, PICTURE_TYPES):
         raise InputError(f"an image is a path, a URL, bytes or a Pillow image, not a {type(given).__name__}")
-    return upright(given)
+    return open_image(given)
