@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from selecttta.method.engine import Engine
     from selecttta.method.evidence import Evidence
     from selecttta.method.gate import Gate
-    from selecttta.method.heads import Head
+    from selecttta.method.heads import Head, head_for
     from selecttta.method.judge import Judge
     from selecttta.method.outcome import Outcome
     from selecttta.method.views import FunctionView, Repair, Repairs, View
@@ -34,7 +34,7 @@ _NAMES_IN = {
     "method.engine": ["Engine"],
     "method.evidence": ["Evidence"],
     "method.gate": ["Gate"],
-    "method.heads": ["Head"],
+    "method.heads": ["Head", "head_for"],
     "method.judge": ["Judge"],
     "method.outcome": ["Outcome"],
     "method.views": ["FunctionView", "Repair", "Repairs", "View"],
@@ -77,6 +77,7 @@ __all__ = [
     "Wrapper",
     "check_adapter",
     "check_view",
+    "head_for",
     "hookimpl",
     "wrap",
 ]

@@ -1,6 +1,8 @@
 """What every adapter of a torch model needs: a safe forward pass, its features, and batches."""
 
+import functools
 import hashlib
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,7 +18,8 @@ Result = TypeVar("Result")
 
 # Kept outside the models and the wrappers, so that both still pickle.
 _LOCKS: WeakKeyDictionary[Any, threading.RLock] = WeakKeyDictionary()
-_LOCKS_GUARD = threading.Lock()
+_PENDING: dict[ExitStack, int] = {}
+"""What each thread that is inside a model has yet to undo."""
 
 
 class TooLargeError(ModelError, torch.OutOfMemoryError):
@@ -25,22 +28,72 @@ class TooLargeError(ModelError, torch.OutOfMemoryError):
 
 def lock_for(shared: Any) -> threading.RLock:
     """The one lock of a model or tokenizer, whichever wrapper asks."""
-    with _LOCKS_GUARD:
-        return _LOCKS.setdefault(shared, threading.RLock())
+    return _LOCKS.setdefault(shared, threading.RLock())
+
+
+@contextmanager
+def _undoing() -> Iterator[ExitStack]:
+    try:
+        with ExitStack() as undo:
+            _PENDING[undo] = threading.get_ident()
+            yield undo
+    finally:
+        _PENDING.pop(undo, None)
+
+
+def _after_fork() -> None:
+    """The other threads are gone from a child, and would never free their locks or restore their models."""
+    _LOCKS.clear()
+    for undo, thread in reversed(list(_PENDING.items())):
+        if thread != threading.get_ident():
+            undo.close()
+            del _PENDING[undo]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def module_of(model: Any) -> nn.Module | None:
+    """The module that a callable is, or is a method or a `partial` of."""
+    if isinstance(model, nn.Module):
+        return model
+    inner = model.func if isinstance(model, functools.partial) else getattr(model, "__self__", None)
+    return None if inner is None else module_of(inner)
+
+
+def device_of(model: nn.Module) -> torch.device:
+    """Where its inputs go. Offloaded weights are on no device, and their hooks move the inputs."""
+    return next((each.device for each in model.parameters() if not each.is_meta), torch.device("cpu"))
 
 
 @contextmanager
 def frozen(model: nn.Module) -> Iterator[None]:
     """Hold the model's lock, in eval mode and without gradients. Each layer's mode comes back after."""
-    with lock_for(model), torch.no_grad():
-        training = [layer for layer in model.modules() if layer.training]
-        for layer in training:
-            layer.training = False
-        try:
-            yield
-        finally:
-            for layer in training:
-                layer.training = True
+    with lock_for(model), torch.no_grad(), _undoing() as undo:
+        modes = [(layer, layer.training) for layer in model.modules()]
+        if any(training for _, training in modes):
+            undo.callback(_restore_modes, modes)
+            model.eval()
+        yield
+
+
+def _restore_modes(modes: Sequence[tuple[nn.Module, bool]]) -> None:
+    """Through `train`, in which a layer may do more, such as unmerging weights. Parents come first."""
+    for layer, training in modes:
+        if layer.training != training:
+            layer.train(training)
+
+
+def watchable(model: nn.Module | None) -> dict[str, nn.Module]:
+    """Its layers by name, less those in a compiled part, where a hook would break the graph."""
+    layers = {} if model is None else dict(model.named_modules())
+    compiled = tuple(
+        f"{name}." if name else ""
+        for name, layer in layers.items()
+        if getattr(layer, "_compiled_call_impl", None) or hasattr(layer.forward, "_torchdynamo_orig_callable")
+    )
+    return {name: layer for name, layer in layers.items() if not f"{name}.".startswith(compiled)}
 
 
 @contextmanager
@@ -52,9 +105,9 @@ def watching(layers: Iterable[nn.Module], record: Callable[[tuple[Any, ...], Any
         if threading.get_ident() == thread:
             record(inputs, output)
 
-    with ExitStack() as hooks:
+    with _undoing() as undo:
         for layer in layers:
-            hooks.callback(layer.register_forward_hook(hook).remove)
+            undo.callback(layer.register_forward_hook(hook).remove)
         yield
 
 
@@ -63,8 +116,10 @@ def tensor_bytes(tensor: torch.Tensor) -> memoryview:
     return tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data
 
 
-def weights_digest(model: nn.Module) -> str:
-    """A digest of the model's layers and weights."""
+def weights_digest(model: nn.Module) -> str | None:
+    """A digest of the model's layers and weights, or None if some are offloaded."""
+    if any(each.is_meta for each in model.parameters()):
+        return None
     digest = hashlib.sha256(repr(model).encode())
     for name, value in model.state_dict().items():
         digest.update(name.encode())

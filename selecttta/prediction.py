@@ -48,7 +48,11 @@ class Prediction:
 
     @property
     def score(self) -> float:
-        return float(self.probabilities.max())
+        return self._of(self.label, self.probabilities)
+
+    def _of(self, label: str, scores: NDArray[np.float64]) -> float:
+        """Names can repeat: ImageNet has two cranes."""
+        return float(scores[[name == label for name in self.labels]].max())
 
     @property
     def n_views(self) -> int:
@@ -58,7 +62,8 @@ class Prediction:
         answer = f"{self.label} {self.score:.3f}"
         if not self.views:
             return f"{answer} (one pass, no views)"
-        facts = [f"one pass: {self.original_label} {self.original_probabilities.max():.3f}"]
+        before = self._of(self.original_label, self.original_probabilities)
+        facts = [f"one pass: {self.original_label} {before:.3f}"]
         facts.append(f"{self.n_views} view{'s' * (self.n_views > 1)}")
         if self.agreement is not None:
             facts.append(f"{self.agreement:.0%} agree")

@@ -2,5 +2,5 @@
 
 
 def is_pipeline(class_name: str, model: object, keywords: object = None) -> bool:
-    """Asks by name, so that transformers is imported only for those who use it."""
+    """Asks by the class's name, so that a library is imported only for those who use it."""
     return any(kind.__name__ == class_name for kind in type(model).__mro__)

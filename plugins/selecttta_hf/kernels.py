@@ -22,7 +22,10 @@ class _Kernels(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        is_large_linear = func is functional.linear and len(args) == 3 and args[1].numel() >= _SMALLEST_WEIGHT
+        if torch.compiler.is_compiling():  # The compiler picks its own kernels.
+            return func(*args, **(kwargs or {}))
+        is_linear = func is functional.linear and len(args) == 3 and (args[2] is None or args[2].ndim < 2)
+        is_large_linear = is_linear and args[1].ndim == 2 and args[1].numel() >= _SMALLEST_WEIGHT
         if is_large_linear and _mkl_is_slow() and _are_plain(args):
             return _linear(*args)
         if func is functional.gelu and args and _are_plain(args[:1]):
@@ -45,6 +48,8 @@ def _linear(given: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     count = len(rows)
     if spare := -count % max(8, 2 ** count.bit_length() // 16):
         rows = torch.cat([rows, rows.new_zeros(spare, rows.shape[1])])
+    # oneDNN reads a bias as if it were contiguous and whole.
+    bias = None if bias is None else bias.expand(len(weight)).contiguous()
     product: Tensor = torch.ops.mkldnn._linear_pointwise(rows.contiguous(), weight, bias, "none", [], "")
     return product[:count].view(*given.shape[:-1], len(weight))
 

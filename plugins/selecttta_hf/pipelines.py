@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import replace
 from typing import Any, cast
 
+import torch
 from torch.utils.data import Dataset, IterableDataset
 
-from selecttta import Engine, InputError, Outcome, Prediction, Wrapper
+from selecttta import Engine, InputError, ModelError, Outcome, Prediction, Wrapper
 from selecttta.errors import unknown
 
 _OUTPUTS_OF_PROBLEM = {"regression": "values", "multi_label_classification": "multilabel"}
@@ -33,6 +34,22 @@ def outputs_under(keywords: Mapping[str, Any], otherwise: str) -> str:
     return _OUTPUTS_OF_FUNCTION[name] or otherwise
 
 
+def has_own(pipeline: Any, step: str) -> bool:
+    """Whether the user has replaced one of the pipeline's methods."""
+    method = pipeline.__dict__.get(step) or getattr(type(pipeline), step)
+    return not getattr(method, "__module__", "").startswith("transformers.pipelines.")
+
+
+def refuse_own(pipeline: Any, *steps: str) -> None:
+    """For the steps that a wrapper does in the pipeline's place."""
+    for step in steps:
+        if has_own(pipeline, step):
+            raise ModelError(
+                f"{type(pipeline).__name__} has its own {step}; "
+                "wrap a function that calls it and returns probabilities"
+            )
+
+
 def is_single(inputs: Any) -> bool:
     is_picture = getattr(inputs, "ndim", 0) > 1 and not hasattr(inputs, "columns")
     return (
@@ -41,6 +58,9 @@ def is_single(inputs: Any) -> bool:
 
 
 def each_input(inputs: Any) -> Iterable[Any]:
+    is_ids = isinstance(inputs, torch.Tensor) and inputs.dtype == torch.long
+    if is_ids or (isinstance(inputs, Mapping) and "input_ids" in inputs):
+        raise InputError("this batch is tokenized, and views are made of texts; pass the texts themselves")
     if is_single(inputs):
         return [inputs]
     if hasattr(inputs, "columns"):
@@ -57,6 +77,10 @@ class PipelineWrapper(Wrapper):
     `batch_size` and keywords of `preprocess`.
     """
 
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        refuse_own(self.pipeline, "__call__", "forward", "_forward")
+
     @property
     def pipeline(self) -> Any:
         return cast(Any, self.engine.adapter).pipeline
@@ -68,7 +92,10 @@ class PipelineWrapper(Wrapper):
 
     def model_outputs(self, parts: Iterator[Outcome]) -> Any:
         """One input's mixed answer, as the pipeline's `postprocess` takes it."""
-        return {"logits": next(parts).output[None].cpu()}
+        from transformers.modeling_outputs import SequenceClassifierOutput
+
+        logits: Any = next(parts).output[None].float().cpu()
+        return SequenceClassifierOutput(logits=logits)
 
     def __call__(self, inputs: Any, **arguments: Any) -> Any:
         engine, finishing = self.for_call(arguments)

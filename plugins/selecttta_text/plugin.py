@@ -7,6 +7,7 @@ from typing import Any
 from selecttta import Source, Task, hookimpl
 from selecttta.cli import comma_separated
 from selecttta.hooks import Deferred, ViewFactory
+from selecttta_hf import is_pipeline
 from selecttta_hf.loading import load_pipeline
 
 TASK = "text-classification"
@@ -28,8 +29,16 @@ _PRESETS: dict[str, dict[str, Any]] = {
 def _is_text_model(model: Any, keywords: Mapping[str, Any]) -> bool:
     if getattr(model, "task", None) in (TASK, "sentiment-analysis") or "tokenizer" in keywords:
         return True
-    # Of scikit-learn's steps, only the text vectorizers build an analyzer.
-    return any(hasattr(step, "build_analyzer") for _, step in getattr(model, "steps", ()))
+    return is_pipeline("CrossEncoder", model) or is_pipeline("SetFitModel", model) or _has_vectorizer(model)
+
+
+def _has_vectorizer(estimator: Any) -> bool:
+    """Of scikit-learn's estimators, only the text vectorizers build an analyzer."""
+    if isinstance(estimator, list | tuple):
+        return any(map(_has_vectorizer, estimator))
+    is_instance = hasattr(type(estimator), "__sklearn_tags__")
+    inner = estimator.get_params(deep=False).values() if is_instance else ()
+    return hasattr(estimator, "build_analyzer") or any(map(_has_vectorizer, inner))
 
 
 @hookimpl

@@ -214,9 +214,8 @@ def _sweep(
     for parts, target in study.outcomes(engine, f"seed {seed}"):
         table = tally_blends(parts, list(map(kept_with_control, parts)), grid.alphas, scorer, target)
         table = table.reshape(len(place_of), -1)
-        one_pass.append(
-            scorer.tally(joined(parts, (part.evidence.original[None] for part in parts)), target)[0]
-        )
+        plain = joined(parts, (part.evidence.original[None] for part in parts))
+        one_pass.append(scorer.under(parts[0].head).tally(plain, target)[0])
         values.append(scorer.values(table).astype(np.float32))
         tallies.append(table[places])
         aggregated.append(tally_engines(parts, rivals, rival_counts, scorer, target) if rivals else [])

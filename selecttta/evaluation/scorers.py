@@ -1,9 +1,10 @@
 """Scores answers against the truth. A tally is one example's few numbers; metrics pool the tallies."""
 
+import copy
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from selecttta.errors import InputError, OptionError
 from selecttta.method.evidence import Evidence
+from selecttta.method.heads import Head
 from selecttta.method.roles import Floats
 from selecttta.tensors import two_sided
 
@@ -25,6 +27,14 @@ class Scorer(ABC):
     higher_is_better = True
     is_share = True
     """Whether the headline runs from 0 to 1, and so is shown in percentage points."""
+
+    head: Head
+    """That of the example being tallied, which says what its probabilities decide."""
+
+    def under(self, head: Head) -> Self:
+        scorer = copy.copy(self)
+        scorer.head = head
+        return scorer
 
     def encode(self, targets: Sequence[Any]) -> list[Any]:
         """The targets as `tally` takes them."""
@@ -102,9 +112,11 @@ class Classes(Scorer):
 
     def tally(self, answers: Tensor, target: int) -> Floats:
         scores = two_sided(answers).cpu().double().numpy()
-        top = scores.max(1)
+        decide = self.head.leader if self.head.is_exclusive else self.head.decisions
+        answer = decide(answers, dim=1)[:, 0].long().cpu().numpy()
+        top = scores[np.arange(len(scores)), answer]
         watched = top if self.watched is None else scores[:, self.watched]
-        return np.stack([scores.argmax(1), np.full_like(top, target), scores[:, target], top, watched], 1)
+        return np.stack([answer, np.full_like(top, target), scores[:, target], top, watched], 1)
 
     def values(self, tallies: Floats) -> Floats:
         return np.asarray(tallies[..., 0] == tallies[..., 1], dtype=float)
@@ -143,7 +155,7 @@ class Classes(Scorer):
 
 
 class LabelSets(Scorer):
-    """Independent labels; an answer is right if all are. A tally is the probabilities, then the truth."""
+    """Independent labels; an answer is right if all are. A tally is the claims, probabilities and truth."""
 
     headline = "accuracy"
 
@@ -165,16 +177,17 @@ class LabelSets(Scorer):
         return [np.isin(places, [index_of[str(label)] for label in each]).astype(float) for each in sets]
 
     def tally(self, answers: Tensor, target: Floats) -> Floats:
-        return np.hstack([answers.cpu().double().numpy(), np.tile(target, (len(answers), 1))])
+        said = torch.hstack([self.head.decisions(answers, dim=1), answers]).cpu().double().numpy()
+        return np.hstack([said, np.tile(target, (len(answers), 1))])
 
     def values(self, tallies: Floats) -> Floats:
-        scores, truth = np.split(tallies, 2, axis=-1)
-        return np.asarray(((scores > 0.5) == truth).all(-1), dtype=float)
+        claims, _, truth = np.split(tallies, 3, axis=-1)
+        return np.asarray((claims == truth).all(-1), dtype=float)
 
     def metrics(self, tallies: Floats, one_pass: Floats) -> dict[str, float]:
-        scores, truth = np.split(tallies, 2, axis=-1)
+        claims, scores, truth = np.split(tallies, 3, axis=-1)
         return {
-            "macro_f1": float(f1_score(truth, scores > 0.5, average="macro", zero_division=0)),
+            "macro_f1": float(f1_score(truth, claims, average="macro", zero_division=0)),
             "log_loss": float(log_loss(truth.ravel(), scores.ravel().clip(0, 1), labels=[0, 1])),
         }
 

@@ -69,7 +69,7 @@ class Study:
         for parts, target in self.outcomes(engine, title, places):
             answer = joined(parts, (part.probabilities[None, :, None] for part in parts)).cpu()
             seconds += time.perf_counter() - start
-            tallies.append(self.scorer.tally(answer, target)[0])
+            tallies.append(self.scorer.under(parts[0].head).tally(answer, target)[0])
             passes.append(sum(part.passes for part in parts) / len(parts))
             start = time.perf_counter()
         return Run(np.array(tallies), float(np.mean(passes)), seconds / len(passes) if timed else None)

@@ -68,7 +68,7 @@ def tally_blends(
     parts: Sequence[Outcome], kept: Sequence[Kept], alphas: Sequence[float], scorer: Scorer, target: Any
 ) -> Floats:
     """`[alphas, ..., numbers]`: the tally of each blend, given the `[..., views]` that each part keeps."""
-    evidence = [part.evidence for part in parts]
+    evidence, scorer = [part.evidence for part in parts], scorer.under(parts[0].head)
     rest: Floats | float = 0.0
     if len(parts) == 1:
         evidence[0], target, rest = scorer.narrowed(evidence[0], target)
@@ -98,7 +98,7 @@ def tally_engines(
         return torch.stack([mix(fewer, engine.aggregator, engine.settings) for engine in engines])
 
     wholes = (joined(parts, [answers(part.evidence, count) for part in parts]) for count in counts)
-    return np.array([scorer.tally(whole, target) for whole in wholes])
+    return np.array([scorer.under(parts[0].head).tally(whole, target) for whole in wholes])
 
 
 def mean_passes(parts: Sequence[Outcome], counts: Sequence[int]) -> list[float]:

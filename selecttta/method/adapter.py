@@ -69,7 +69,7 @@ class Adapter(ABC):
 
     def head(self, reading: Reading) -> Head:
         """What a first pass means."""
-        return head_for(self.outputs, len(reading.raw))
+        return head_for(self.outputs, reading.raw.shape[0])
 
     def describe(self, item: Any) -> str | None:
         """The item as a Prediction shows it, where it is small enough to keep."""

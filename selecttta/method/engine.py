@@ -33,6 +33,7 @@ class _Case:
     adapter: Adapter
     item: Any
     reading: Reading
+    head: Head
     plan: Sequence[Copy | View]
     """Repaired copies, then the views that will make the others when their turn comes."""
     damage: float
@@ -51,7 +52,14 @@ class _Case:
     def kind(self) -> Hashable:
         """Equal for cases that can share a cohort."""
         raw, features, _ = self.reading
-        return raw.shape, raw.dtype, getattr(features, "shape", None), len(self.plan), self.is_repaired
+        return (
+            self.head,
+            raw.shape,
+            raw.dtype,
+            getattr(features, "shape", None),
+            len(self.plan),
+            self.is_repaired,
+        )
 
     def note(self, copy: Copy, key: bytes | None) -> None:
         is_new = key is None or (key != self.key and key not in self.keys_run)
@@ -160,7 +168,7 @@ class Engine:
         return [case.outcome for case in cases]
 
     def _plan(self, item: Any, reading: Reading) -> _Case:
-        adapter, n_views = self.adapter, self.settings.n_views
+        adapter, head, n_views = self.adapter, self.adapter.head(reading), self.settings.n_views
         repaired, damage = [], 0.0
         for repair in self.repairs if n_views != 0 else ():
             proposal = repair.propose(adapter.offer(item, repair))
@@ -168,14 +176,14 @@ class Engine:
             damage = max(damage, proposal.damage)
         if not repaired:
             turns = take_turns(self.views, n_views, lambda view: view.varies(adapter.offer(item, view)))
-            return _Case(adapter, item, reading, turns, 0.0)
+            return _Case(adapter, item, reading, head, turns, 0.0)
         # Random edits of a damaged input keep its damage, and would outvote the repairs.
         plan: list[Copy | View] = [*repaired, *(view for view in self.views if not view.random)]
-        return _Case(adapter, item, reading, plan[:n_views], damage)
+        return _Case(adapter, item, reading, head, plan[:n_views], damage)
 
     def _cohort(self, cases: Sequence[_Case]) -> _Cohort:
         readings = [case.reading for case in cases]
-        head = self.adapter.head(readings[0])
+        head = cases[0].head
         rows = _rows(head, [((stacked([reading.raw for reading in readings]), None), readings)])
         evidence = Evidence.begin(head, self.adapter.judge, rows, np.array([case.damage for case in cases]))
         is_gated = self.settings.adaptive and not (head.is_values or cases[0].is_repaired)

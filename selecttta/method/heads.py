@@ -1,5 +1,7 @@
 """What a model's outputs mean. Tensors here are `[classes, *space]` unless a `dim` says otherwise."""
 
+import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -21,6 +23,8 @@ class Head:
 
     classes: int
     is_logits: bool = True
+    tilt: tuple[float, ...] = ()
+    """Added to each class's probability before deciding, for a model with a threshold of its own."""
     is_exclusive: ClassVar[bool] = True
     is_values: ClassVar[bool] = False
 
@@ -66,8 +70,14 @@ class Head:
     def confidence(self, probabilities: Tensor, dim: int = 0) -> Tensor:
         return probabilities.amax(dim)
 
+    def tilted(self, probabilities: Tensor, dim: int = 0) -> Tensor:
+        if not self.tilt:
+            return probabilities
+        return (probabilities.movedim(dim, -1) + probabilities.new_tensor(self.tilt)).movedim(-1, dim)
+
     def margin(self, probabilities: Tensor) -> Tensor:
         """How far the answer is from changing: 0 at a tie, 1 at certainty."""
+        probabilities = self.tilted(probabilities)
         if probabilities.ndim <= 2:
             return torch.sub(*probabilities.topk(2, dim=0).values)
         # topk across the channels of a map is some twenty times slower than this sweep.
@@ -79,7 +89,7 @@ class Head:
 
     def leader(self, probabilities: Tensor, dim: int = 0) -> Tensor:
         """The number of the class that names the answer. `dim` is kept, at length 1."""
-        return probabilities.max(dim, keepdim=True).indices
+        return self.tilted(probabilities, dim).max(dim, keepdim=True).indices
 
     def decisions(self, probabilities: Tensor, dim: int = 0) -> Tensor:
         """True for each class that the probabilities claim, in the same shape."""
@@ -113,14 +123,15 @@ class IndependentLabels(Head):
         return (probabilities - 0.5).abs().amin(dim) + 0.5
 
     def margin(self, probabilities: Tensor) -> Tensor:
-        return (2 * probabilities - 1).abs().amin(0)
+        return (2 * self.tilted(probabilities) - 1).abs().amin(0)
 
     def decisions(self, probabilities: Tensor, dim: int = 0) -> Tensor:
-        return probabilities > 0.5
+        return self.tilted(probabilities, dim) > 0.5
 
     def columns(self, prediction: Prediction) -> tuple[Any, Any]:
         scores = dict(zip(prediction.labels, prediction.probabilities.tolist(), strict=True))
-        return [name for name, score in scores.items() if score > 0.5], scores
+        claimed = self.decisions(torch.from_numpy(prediction.probabilities)).tolist()
+        return list(itertools.compress(prediction.labels, claimed)), scores
 
 
 class PlainValues(Head):
@@ -133,6 +144,7 @@ class PlainValues(Head):
         return prediction.score if len(values) == 1 else values, None
 
 
+@functools.cache
 def head_for(outputs: str, classes: int) -> Head:
     """The head for one of `OUTPUT_KINDS`. A lone class is a yes or no."""
     if outputs not in OUTPUT_KINDS:

@@ -56,16 +56,16 @@ def keep_label(evidence: Evidence, mixed: Tensor) -> Tensor:
     head, original = evidence.head, evidence.original
     if head.is_values:
         return mixed
-    winner = original.max(0, keepdim=True).indices
+    winner = head.leader(original)
 
     def leads(probabilities: Tensor) -> Tensor:
         over_rivals = (probabilities.gather(0, winner) - probabilities).scatter(0, winner, 1.0)
         if head.is_exclusive:
             return over_rivals
-        over_threshold = torch.where(original > 0.5, probabilities - 0.5, 0.5 - probabilities)
+        over_threshold = torch.where(head.decisions(original), probabilities - 0.5, 0.5 - probabilities)
         return torch.cat([over_rivals, over_threshold])
 
-    had, has = leads(original), leads(mixed)
+    had, has = leads(head.tilted(original)), leads(head.tilted(mixed))
     # The lead must survive rounding to the model's own precision.
     raw = evidence.rows[0].raw
     precision = raw.dtype if raw.is_floating_point() else torch.float32

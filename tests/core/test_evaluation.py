@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
+from selecttta_text.models.estimator import EstimatorAdapter
 from sklearn.metrics import accuracy_score, f1_score, jaccard_score, log_loss
 
 import selecttta
 from selecttta.cli import main
 from selecttta.evaluation.learned import fit_weights
 from selecttta.evaluation.paired import compare
-from selecttta_text.models.estimators import EstimatorAdapter
 
 ATTACK = "<img src=x onerror='document.title=1'> the plot is terrrible"
 
@@ -208,18 +208,18 @@ def test_ablation_cells_equal_the_wrapper(tmp_path, tiny_pipeline, reviews):
 
 
 def test_the_cache_runs_each_view_once_and_notices_another_model(tmp_path, estimator, reviews, monkeypatch):
-    run, seen, shift = EstimatorAdapter.run, [], []
+    run, seen, shift = EstimatorAdapter._read, [], []
 
-    def watched(adapter, items):
+    def watched(adapter, items, asks_predict):
         seen.extend(items)
-        return [selecttta.Reading(each.raw.flip(0)) if shift else each for each in run(adapter, items)]
+        return [selecttta.Reading(each.raw.flip(0)) if shift else each for each in run(adapter, items, asks_predict)]
 
     def sweep(**options):
         seen.clear()
         report = selecttta.ablate(reviews[0], targets=reviews[1], model=estimator, out=tmp_path, **options)
         return report["single"]["accuracy"], [text for text in seen if text != reviews[0][0]]
 
-    monkeypatch.setattr(EstimatorAdapter, "run", watched)
+    monkeypatch.setattr(EstimatorAdapter, "_read", watched)
     _, first = sweep(n_views=[4])
     _, more = sweep(n_views=[8])
     assert first

@@ -5,11 +5,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from selecttta import Adapter, InputError, Repair, View
+from selecttta import Adapter, Head, InputError, Reading, Repair, View, head_for
+from selecttta_text.models.ending import Ending
 from selecttta_text.plugin import TASK
 from selecttta_text.views.foreign import Augmenter, TextFunction, is_augmenter
 from selecttta_text.views.neighbours import Neighbours, StemNeighbours
-from selecttta_text.words import Item, texts_of
+from selecttta_text.words import PAIR_MARK, Item, texts_of
 
 MAX_CHARACTERS = 1_000_000
 
@@ -25,6 +26,13 @@ class TextAdapter(Adapter):
     synonyms: str | Callable[[str], Sequence[str]] | None = None
     words: Collection[str] = ()
     lexicon: Any = "en"
+    ending: Ending | None = None
+    is_guess = True
+    """Whether `outputs` is a default, which a module's ending overrules."""
+
+    def head(self, reading: Reading) -> Head:
+        found = None if self.ending is None or not self.is_guess else self.ending.outputs
+        return head_for(found or self.outputs, reading.raw.shape[0])
 
     def read(self, given: Any) -> Item:
         if isinstance(given, Mapping):
@@ -47,7 +55,7 @@ class TextAdapter(Adapter):
         return json.dumps(_checked_texts(item)).encode()
 
     def describe(self, item: Item) -> str:
-        return " || ".join(texts_of(item))
+        return PAIR_MARK.join(texts_of(item))
 
     def as_view(self, candidate: Any) -> View | Repair:
         if is_augmenter(candidate):

@@ -5,21 +5,15 @@ from typing import Any
 
 from torch import nn
 
-from selecttta import ModelError, OptionError
+from selecttta import Engine, ModelError, OptionError
 from selecttta_hf import is_pipeline
 from selecttta_text.models.adapter import TextAdapter
-from selecttta_text.models.estimators import EstimatorAdapter, FunctionAdapter
+from selecttta_text.models.cross_encoder import CrossEncoderAdapter, CrossEncoderWrapper
+from selecttta_text.models.functions import FunctionAdapter, ProbabilityAdapter
 from selecttta_text.models.huggingface import PipelineAdapter, TransformerAdapter
-from selecttta_text.models.wrappers import EstimatorWrapper, ModelWrapper, TextPipeline, TextWrapper
+from selecttta_text.models.wrappers import ModelWrapper, ProbabilityWrapper, TextPipeline, TextWrapper
 from selecttta_text.plugin import TASK
 from selecttta_text.words import Item
-
-_WRAPPERS = {
-    PipelineAdapter: TextPipeline,
-    TransformerAdapter: ModelWrapper,
-    EstimatorAdapter: EstimatorWrapper,
-    FunctionAdapter: TextWrapper,
-}
 
 
 def adapt(
@@ -32,8 +26,10 @@ def adapt(
     words: Any = (),
     lexicon: Any = "en",
 ) -> TextAdapter:
-    adapter = _adapter_for(model, tokenizer)
-    adapter.outputs, adapter.wrapper = outputs or adapter.outputs, _WRAPPERS[type(adapter)]
+    adapter, wrapper = _adapter_for(model, tokenizer)
+    adapter.wrapper = wrapper
+    if outputs is not None:
+        adapter.outputs, adapter.is_guess = outputs, False
     if labels is not None:
         if isinstance(adapter, PipelineAdapter):
             raise OptionError("a pipeline's labels come from model.config.id2label; rename them there")
@@ -44,21 +40,29 @@ def adapt(
     return adapter
 
 
-def _adapter_for(model: Any, tokenizer: Any) -> TextAdapter:
+def _adapter_for(model: Any, tokenizer: Any) -> tuple[TextAdapter, Callable[[Engine], Any]]:
     if hasattr(model, "postprocess"):
         if not is_pipeline("TextClassificationPipeline", model):
             raise ModelError(f"a {model.task!r} pipeline does not do {TASK}")
-        return PipelineAdapter(model)
+        return PipelineAdapter(model), TextPipeline
     if tokenizer is not None:
         if not isinstance(model, nn.Module) or not hasattr(tokenizer, "get_vocab"):
             raise OptionError("tokenizer= takes a Hugging Face tokenizer, and goes with a torch model")
-        return TransformerAdapter(model, tokenizer)
+        return TransformerAdapter(model, tokenizer), ModelWrapper
+    if is_pipeline("CrossEncoder", model):
+        return CrossEncoderAdapter(model), CrossEncoderWrapper
+    if hasattr(model, "__sklearn_tags__"):
+        # Whoever has such a model has paid for importing scikit-learn.
+        from selecttta_text.models.classifier import SelectiveClassifier
+        from selecttta_text.models.estimator import EstimatorAdapter
+
+        return EstimatorAdapter(model), SelectiveClassifier.of
+    if hasattr(model, "predict_proba"):
+        return ProbabilityAdapter(model), ProbabilityWrapper
     if isinstance(model, nn.Module) and hasattr(model, "config"):
         raise OptionError("a Hugging Face text model needs its tokenizer=")
-    if hasattr(model, "fit"):
-        return EstimatorAdapter(model)
     if callable(model):
-        return FunctionAdapter(model)
+        return FunctionAdapter(model), TextWrapper
     raise ModelError(f"a {type(model).__name__} is not a pipeline, a model, an estimator or a function")
 
 

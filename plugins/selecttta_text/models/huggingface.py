@@ -5,6 +5,7 @@ import hashlib
 import inspect
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,10 +15,11 @@ from torch import Tensor, nn
 
 from selecttta import InputError, ModelError, OptionError, Reading
 from selecttta.errors import first_line
-from selecttta.forward import frozen, lock_for, run_packed, watching
+from selecttta.forward import device_of, frozen, lock_for, run_packed, watchable, watching
 from selecttta_hf.kernels import fast_linear_layers
-from selecttta_hf.pipelines import labels_of, outputs_of, outputs_under
+from selecttta_hf.pipelines import labels_of, outputs_of, outputs_under, refuse_own
 from selecttta_text.models.adapter import TextAdapter
+from selecttta_text.models.ending import Ending
 from selecttta_text.views.neighbours import EmbeddingNeighbours, Neighbours, whole_words
 from selecttta_text.words import Item, texts_of
 
@@ -46,6 +48,7 @@ PADDING_SAFE = frozenset(
         "xlm-roberta",
     ]
 )
+_LIBRARIES = ("torch", "transformers", "peft", "bitsandbytes")
 _PADDING_PER_BATCH = {"cpu": 32, "accelerator": 4096}  # about what one more forward call costs
 _CHARACTERS_PER_CALL = 2**18  # a tokenizer holds every token of a call, even those it cuts off
 _NO_LIMIT = 10**6  # a tokenizer without a limit reports a huge one
@@ -54,15 +57,18 @@ _NO_LIMIT = 10**6  # a tokenizer without a limit reports a huge one
 class TransformerAdapter(TextAdapter):
     """A model with its tokenizer."""
 
+    ending: Ending
+
     def __init__(self, model: nn.Module, tokenizer: Any) -> None:
-        self.model, self.tokenizer = model, tokenizer
+        self.model, self.tokenizer, self.ending = model, tokenizer, Ending()
         self.config: Any = getattr(model, "config", None)
         self.tokenizer_arguments: dict[str, Any] = {}
         self.batch_size: int | None = None
         self.text_pair: str | None = None
         self.special_tokens = tuple(tokenizer.all_special_tokens)
         self.outputs, self.labels = outputs_of(self.config), labels_of(self.config)
-        self.ignores_padding = getattr(self.config, "model_type", None) in PADDING_SAFE
+        self.is_stock = _is_stock(model)
+        self.ignores_padding = self.is_stock and getattr(self.config, "model_type", None) in PADDING_SAFE
         self.hard_limit = _position_limit(model)
         if self.hard_limit and tokenizer.truncation_side == "right":
             self.reach = 10 * self.hard_limit  # characters, well past the last token that fits
@@ -113,11 +119,13 @@ class TransformerAdapter(TextAdapter):
         length = len(self._encode([item], **overrides)[0]["input_ids"])
         return length if length > limit else None
 
-    def fingerprint(self) -> str:
+    def fingerprint(self) -> str | None:
+        if (weights := super().fingerprint()) is None:
+            return None
         config = self.config.to_json_string() if hasattr(self.config, "to_json_string") else None
         probe = self._encode(["Café TEST-text, 1.5 😀"], truncation=False)
         tokens = (sorted(self.tokenizer.get_vocab().items()), probe, self.tokenizer.truncation_side)
-        parts = (super().fingerprint(), config, tokens, sorted(self.tokenizer_arguments.items()))
+        parts = (weights, config, tokens, sorted(self.tokenizer_arguments.items()))
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def run(self, items: Sequence[Item]) -> list[Reading]:
@@ -129,18 +137,25 @@ class TransformerAdapter(TextAdapter):
         lengths = [len(encoding["input_ids"]) for encoding in encodings]
         if 0 in lengths:
             raise InputError("this model's tokenizer makes no tokens of an empty text")
-        device = next(self.model.parameters()).device
+        device, pad = device_of(self.model), self._pad_id()
         place = "cpu" if device.type == "cpu" else "accelerator"
-        can_pad = self.ignores_padding and "attention_mask" in encodings[0]
+        can_pad = (
+            self.ignores_padding
+            and "attention_mask" in encodings[0]
+            and 0 <= (pad or 0) < len(self.tokenizer)
+        )
         # Without a pad token, a decoder cannot find where each text of a batch ends.
-        most = 1 if getattr(self.config, "pad_token_id", 0) is None else self.batch_size or len(items)
-
+        most = 1 if pad is None else self.batch_size or len(items)
+        # BART and T5 read their answer at the last end token, and want as many of those in each text.
+        end = self.config.eos_token_id if getattr(self.config, "is_encoder_decoder", False) else None
+        ends = [0 if end is None else encoding["input_ids"].count(end) for encoding in encodings]
         padding = 0
 
         def may_share(batch: list[int], index: int) -> bool:
             nonlocal padding  # A running sum, as a GPU's batch holds a thousand texts.
             padding = (padding if len(batch) > 1 else 0) + lengths[batch[0]] - lengths[index]
-            return len(batch) < most and padding <= (_PADDING_PER_BATCH[place] if can_pad else 0)
+            fits = len(batch) < most and padding <= (_PADDING_PER_BATCH[place] if can_pad else 0)
+            return fits and ends[index] == ends[batch[0]]
 
         with frozen(self.model), fast_linear_layers(device):
             heads = self._head_layers()
@@ -150,6 +165,12 @@ class TransformerAdapter(TextAdapter):
                 _tokens_per_batch(device),
                 may_share,
             )
+
+    def _pad_id(self) -> int | None:
+        """A module without a config gets only batches that need no padding."""
+        if not hasattr(self.config, "get_text_config"):
+            return 0
+        return getattr(self.config.get_text_config(), "pad_token_id", None)
 
     def _encode(self, items: Sequence[Item], **overrides: Any) -> list[Encoding]:
         arguments = {"verbose": False, **self.tokenizer_arguments, **overrides, "return_tensors": None}
@@ -176,7 +197,7 @@ class TransformerAdapter(TextAdapter):
         return [encodings[index] for index in range(len(items))]
 
     def _head_layers(self) -> Sequence[nn.Module]:
-        linear = [layer for layer in self.model.modules() if isinstance(layer, nn.Linear)]
+        linear = [layer for layer in watchable(self.model).values() if isinstance(layer, nn.Linear)]
         fitting = [layer for layer in linear if self.labels and layer.out_features == len(self.labels)]
         return fitting or linear[-1:]
 
@@ -185,7 +206,7 @@ class TransformerAdapter(TextAdapter):
     ) -> list[Reading]:
         inputs: dict[str, Any] = {}
         for name, longest in encodings[0].items():
-            filler = getattr(self.config, "pad_token_id", None) or 0 if name == "input_ids" else 0
+            filler = self._pad_id() or 0 if name == "input_ids" else 0
             table = np.full((len(encodings), len(longest)), filler, dtype=np.int64)
             for row, encoding in zip(table, encodings, strict=True):
                 row[: len(encoding[name])] = encoding[name]
@@ -193,7 +214,8 @@ class TransformerAdapter(TextAdapter):
         if "use_cache" in inspect.signature(self.model.forward).parameters:
             inputs["use_cache"] = False
         calls: list[tuple[Tensor, Tensor]] = []
-        with watching(heads, lambda given, output: calls.append((given[0], output))):
+        ending = nullcontext() if self.is_stock else self.ending.watched()
+        with watching(heads, lambda given, output: calls.append((given[0], output))), ending:
             output = self.model(**inputs)
         if isinstance(output, Mapping):
             output = output.get("logits")
@@ -201,7 +223,8 @@ class TransformerAdapter(TextAdapter):
         if not isinstance(logits, Tensor) or logits.ndim != 2:
             raise ModelError("the model does not return one row of logits per text; is it a classifier?")
         features = _head_input(*calls[-1], logits) if calls else None
-        rows = logits.float().cpu()
+        self.ending.compare(logits)
+        rows = logits.to("cpu", torch.float32, copy=True)  # The model may write into its output again.
         if features is None:
             return list(map(Reading, rows))
         # A copy, because a slice would keep every token's hidden state alive.
@@ -212,17 +235,18 @@ class PipelineAdapter(TransformerAdapter):
     """A text-classification pipeline, with the arguments that it was built with."""
 
     def __init__(self, pipeline: Any) -> None:
-        for step in ("preprocess", "_forward"):
-            if not getattr(pipeline, step).__qualname__.startswith("TextClassificationPipeline."):
-                raise ModelError(
-                    f"{type(pipeline).__name__} has its own {step}; "
-                    "wrap a function that calls it and returns probabilities"
-                )
+        refuse_own(pipeline, "preprocess")
         super().__init__(pipeline.model, pipeline.tokenizer)
-        self.pipeline = pipeline
+        self.pipeline, self.is_guess = pipeline, False  # It applies its function to whatever comes out.
         self.tokenizer_arguments = dict(pipeline._preprocess_params)
         self.batch_size = pipeline._batch_size
         self.outputs = outputs_under(pipeline._postprocess_params, self.outputs)
+
+
+def _is_stock(model: nn.Module) -> bool:
+    """Whether every layer is a library's own. A user's head may pool over the padding."""
+    kinds = (layer.__dict__.get("_old_forward", layer.forward) for layer in model.modules())
+    return all((getattr(each, "__module__", None) or "").partition(".")[0] in _LIBRARIES for each in kinds)
 
 
 def _tokenizer_calls(items: Sequence[Item]) -> Iterable[dict[int, tuple[str, ...]]]:

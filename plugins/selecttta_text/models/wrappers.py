@@ -2,69 +2,94 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from selecttta import Outcome, Prediction, Wrapper
-from selecttta_hf.pipelines import PipelineWrapper, each_input
+from selecttta_hf.pipelines import PipelineWrapper, each_input, is_single
+from selecttta_text.words import PAIR_MARK
 
 
 class TextWrapper(Wrapper):
-    """A wrapped function: texts in, an array `[texts, classes]` out."""
+    """A wrapped function: texts in, and a row for each out. Keywords go to every pass."""
 
-    def outcomes(self, inputs: Any) -> Iterator[Outcome]:
-        return super().outcomes(each_input(inputs))
+    def outcomes(self, inputs: Any, **keywords: Any) -> Iterator[Outcome]:
+        texts, adapter = each_input(inputs), cast(Any, self.engine.adapter).for_call(**keywords)
+        return Wrapper(replace(self.engine, adapter=adapter)).outcomes(texts)
 
-    def __call__(self, inputs: Any) -> Any:
-        return super().__call__(inputs).numpy()
+    def explain(self, inputs: Any, **keywords: Any) -> list[Prediction]:
+        """One Prediction per input. Takes the keywords of a call."""
+        return [outcome.prediction() for outcome in self.outcomes(inputs, **keywords)]
+
+    def __call__(self, inputs: Any, **keywords: Any) -> Any:
+        rows, form = [], np.empty(0)
+        for outcome in self.outcomes(inputs, **keywords):
+            rows.append(outcome.output)
+            form = outcome.reading.notes.get("form", form)
+        if not rows:
+            return form
+        table = torch.stack(rows).squeeze(1) if form.ndim == 1 else torch.stack(rows)
+        if isinstance(form, torch.Tensor):
+            return table.to(form.device, form.dtype if form.is_floating_point() else None)
+        return table.numpy().astype(form.dtype if form.dtype.kind == "f" else float)
 
 
-class EstimatorWrapper(TextWrapper):
-    """A wrapped scikit-learn classifier."""
+class ProbabilityWrapper(TextWrapper):
+    """A wrapped object that has `predict_proba`, such as a SetFit model."""
 
     @property
-    def classes_(self) -> NDArray[Any]:
-        return np.asarray(self.model.classes_)
+    def classes_(self) -> Any:
+        return self.model.classes_
 
-    def predict_proba(self, texts: Any) -> NDArray[np.float64]:
-        return np.asarray(self(texts)).reshape(-1, len(self.classes_))
-
-    def predict(self, texts: Any) -> NDArray[Any]:
-        probabilities = self.predict_proba(texts)
-        if self.engine.adapter.outputs == "multilabel-probabilities":
-            return (probabilities > 0.5).astype(int)
-        return np.asarray(self.classes_[probabilities.argmax(1)])
-
-    def score(self, texts: Any, labels: Any) -> float:
+    def score(self, inputs: Any, labels: Any, sample_weight: Any = None) -> float:
+        """Accuracy."""
         from sklearn.metrics import accuracy_score
 
-        return float(accuracy_score(labels, self.predict(texts)))
+        return float(accuracy_score(labels, self.predict(inputs), sample_weight=sample_weight))
+
+    def predict_proba(self, inputs: Any, **keywords: Any) -> Any:
+        rows = super().__call__(inputs, **keywords)
+        return rows[0] if is_single(inputs) else rows
+
+    def predict(self, inputs: Any, **keywords: Any) -> Any:
+        """The model's own answer, for the text or, where views changed it, for the nearest view."""
+        if not hasattr(self.model, "predict"):
+            likeliest = np.asarray(torch.as_tensor(self.predict_proba(inputs, **keywords)).cpu()).argmax(-1)
+            names = getattr(self.model, "classes_", self.engine.adapter.labels)
+            return likeliest if names is None else np.asarray(names)[likeliest]
+        texts = list(map(_standing_for, self.outcomes(inputs)))
+        return self.model.predict(texts[0] if is_single(inputs) else texts, **keywords)
+
+    def __call__(self, inputs: Any, **keywords: Any) -> Any:
+        """A SetFit model's call is its `predict`."""
+        answer = (
+            self.predict if callable(self.model) and hasattr(self.model, "predict") else self.predict_proba
+        )
+        return answer(inputs, **keywords)
 
 
-class ModelWrapper(Wrapper):
+def _standing_for(outcome: Outcome) -> Any:
+    if not outcome.prediction().changed:
+        return outcome.item
+    head, rows, answer = outcome.head, outcome.evidence.probabilities[1:, :, 0], outcome.probabilities
+    disagreement = (head.decisions(rows, dim=1) != head.decisions(answer)).sum(1)
+    content = outcome.views[int((2 * disagreement + (rows - answer).abs().mean(1)).argmin())].content
+    return content if isinstance(outcome.item, str) else tuple(str(content).split(PAIR_MARK, 1))
+
+
+class ModelWrapper(TextWrapper):
     """A wrapped model with its tokenizer: texts and tokenizer arguments in, logits out."""
 
     @property
     def tokenizer(self) -> Any:
-        return self._adapter.tokenizer
+        return cast(Any, self.engine.adapter).tokenizer
 
-    @property
-    def _adapter(self) -> Any:
-        return self.engine.adapter
-
-    def outcomes(self, inputs: Any, **arguments: Any) -> Iterator[Outcome]:
-        return TextWrapper(replace(self.engine, adapter=self._adapter.for_call(**arguments))).outcomes(inputs)
-
-    def explain(self, inputs: Any, **arguments: Any) -> list[Prediction]:
-        """One Prediction per input. Takes the keywords of a call."""
-        return [outcome.prediction() for outcome in self.outcomes(inputs, **arguments)]
-
-    def __call__(self, inputs: Any, **arguments: Any) -> Any:
-        logits = [outcome.output.float() for outcome in self.outcomes(inputs, **arguments)]
-        return torch.stack(logits) if logits else torch.empty(0, len(self._adapter.labels or ()))
+    def __call__(self, inputs: Any = None, **arguments: Any) -> Any:
+        outcomes = self.outcomes(arguments if inputs is None else inputs, **arguments)
+        logits = [outcome.output.float() for outcome in outcomes]
+        return torch.stack(logits) if logits else torch.empty(0, len(self.engine.adapter.labels or ()))
 
 
 class TextPipeline(PipelineWrapper):

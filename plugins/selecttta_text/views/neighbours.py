@@ -2,19 +2,18 @@
 
 import bisect
 import functools
-import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from selecttta import OptionError
+from selecttta.forward import lock_for
 
 _COUNT = 5
 _SHORTEST = 3
 _SHORTLIST = 24
 _WORDS_PER_PRODUCT = 64
-_WORDNET_LOCK = threading.Lock()  # NLTK seeks in shared files
 
 
 class Neighbours:
@@ -43,10 +42,16 @@ class EmbeddingNeighbours(Neighbours):
         self.words = {at: word for word, at in self.ids.items()}
         self.found: dict[str, list[str]] = {}
 
+    @property
+    def _table(self) -> torch.Tensor:
+        weight: torch.Tensor = self.embedding.weight
+        # An offloaded table is loaded only while its layer runs.
+        return (self.embedding(torch.arange(len(weight))) if weight.is_meta else weight).detach()
+
     @functools.cached_property
     def _scales(self) -> torch.Tensor:
         """One over each whole word's length, and zero for other tokens, so the table needs no copy."""
-        lengths = self.embedding.weight.detach().norm(dim=1).float().cpu()
+        lengths = self._table.norm(dim=1).float().cpu()
         scales = torch.zeros_like(lengths)
         scales[list(self.words)] = 1 / lengths[list(self.words)].clamp_min(1e-12)
         return scales
@@ -54,9 +59,8 @@ class EmbeddingNeighbours(Neighbours):
     def prepare(self, words: Collection[str]) -> None:
         # One sweep of the table serves many words for little more than one.
         new = [word for word in {word.lower() for word in words} - self.found.keys() if word in self.ids]
-        table = self.embedding.weight.detach()
         for start in range(0, len(new), _WORDS_PER_PRODUCT):
-            batch = new[start : start + _WORDS_PER_PRODUCT]
+            table, batch = self._table, new[start : start + _WORDS_PER_PRODUCT]
             queries = table[[self.ids[word] for word in batch]]
             scores = (queries @ table.T).float() * self._scales.to(table.device)
             shortlists = scores.topk(min(_SHORTLIST, len(table))).indices.sort().values
@@ -105,7 +109,7 @@ def _same_stem(word: str) -> list[str]:
 def _wordnet_synonyms(word: str) -> list[str]:
     from nltk.corpus import wordnet
 
-    with _WORDNET_LOCK:
+    with lock_for(_wordnet_synonyms):  # NLTK seeks in shared files.
         return [
             name.lower() for sense in wordnet.synsets(word) for name in sense.lemma_names() if name.isalpha()
         ]

@@ -76,6 +76,13 @@ class Tiling:
             if tile is not None and halo is not None and 2 * halo >= tile:
                 raise OptionError(f"a halo of {halo} on both sides leaves nothing of a tile of {tile}")
 
+    def shortfall(self, size: Sequence[int]) -> list[int]:
+        """How many pixels each side lacks of a whole tile."""
+        return [
+            max((tile or 0) - side, 0)
+            for side, tile in zip(size, _per_axis(self.tile, len(size)), strict=True)
+        ]
+
     def cut(self, size: Sequence[int]) -> list[list[Span]]:
         """The spans along each axis. The tiles are their product."""
         tiles, halos = _per_axis(self.tile, len(size)), _per_axis(self.halo, len(size))

@@ -5,13 +5,14 @@ import hashlib
 import math
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from numbers import Integral
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from selecttta import (
     Adapter,
@@ -25,13 +26,15 @@ from selecttta import (
     Repair,
     View,
     WayBack,
+    head_for,
 )
-from selecttta.forward import frozen, run_packed, tensor_bytes
+from selecttta.forward import device_of, frozen, module_of, run_packed, tensor_bytes
 from selecttta.tensors import grouped, sent, stacked
 from selecttta_hf.kernels import fast_linear_layers
 from selecttta_vision.files.images import PICTURE_TYPES, Picture
 from selecttta_vision.masks.tiles import Tile
-from selecttta_vision.models.containers import Packaging, main_output
+from selecttta_vision.models.containers import Packaging, copied, joined_rows, main_output
+from selecttta_vision.models.ending import outputs_of
 from selecttta_vision.models.layers import (
     FeatureTap,
     first_with_weights,
@@ -54,6 +57,17 @@ _UNREGISTERED = WayBack()
 _AWKWARD_TYPES = (torch.bool, torch.uint16, torch.uint32)  # torch cannot flip or interpolate these
 
 
+class Accompanied(NamedTuple):
+    """An input, with its own rows of the model's other inputs."""
+
+    image: Any
+    beside: tuple[Any, ...] = ()
+
+    @classmethod
+    def of(cls, given: Any) -> "Accompanied":
+        return given if isinstance(given, cls) else cls(given)
+
+
 class Frame(NamedTuple):
     """An image or a tile, ready for the model."""
 
@@ -61,6 +75,10 @@ class Frame(NamedTuple):
     """`[channels, *space]`, on the model's device."""
     tile: Tile | None = None
     """Where it lies in its image, for a mask."""
+    beside: tuple[Any, ...] = ()
+    """The image's own rows of the model's other inputs. Its views share them."""
+    given: Any = None
+    """The input as it came, for a model that reads it by itself. A view has none."""
 
 
 class ImageAdapter(Adapter):
@@ -69,12 +87,14 @@ class ImageAdapter(Adapter):
     dense: bool
     register = True
     has_small_items = False
+    is_viewer = False
+    """Whether a command runs it, and files must read as a viewer shows them."""
 
     def __init__(
         self,
         model: Any,
         *,
-        outputs: str = "logits",
+        outputs: str | None = None,
         labels: Sequence[str] | None = None,
         output_key: str | int | None = None,
         features: str | None = None,
@@ -88,16 +108,19 @@ class ImageAdapter(Adapter):
             if count is not None and not (isinstance(count, Integral) and count > 0):
                 raise OptionError(f"{name} must be a positive whole number, not {count!r}")
         self.model = self.call = model
-        self.outputs, self.output_key, self.batch_size = outputs, output_key, batch_size
+        self.outputs, self.output_key, self.batch_size = outputs or "logits", output_key, batch_size
+        self.module = module = module_of(model)
         self.labels = None if labels is None else list(labels)
         self.mirror_pairs = checked_pairs(mirror_pairs, self.labels)
-        self.channels = channels or (input_channels(model) if isinstance(model, nn.Module) else None)
-        self.tap = FeatureTap.find(model, features, dense=self.dense)
-        self._weighted = first_with_weights(model)
+        self.channels = channels or (None if module is None else input_channels(module))
+        self.tap = FeatureTap.find(module, features, dense=self.dense)
+        self._weighted = first_with_weights(module)
         # An object of its own, so that the adapter's copies share what one of them learns.
         self._takes = SimpleNamespace(
-            channels_last=is_convolutional(model), fast_linear=is_transformer(model), pixels=math.inf
+            channels_last=is_convolutional(module), fast_linear=is_transformer(module), pixels=math.inf
         )
+        self._found_outputs: list[str] | None = None if outputs else []
+        """Where the user did not say, the first pass shows whether they are logits."""
 
     @property
     def weight(self) -> Tensor | None:
@@ -109,7 +132,7 @@ class ImageAdapter(Adapter):
         """Fetching a copy from an accelerator to hash it costs more than running it."""
         return (weight := self.weight) is None or weight.is_cpu
 
-    def calling(self, call: Callable[[Tensor], Any]) -> Self:
+    def calling(self, call: Callable[..., Any]) -> Self:
         """A copy that reaches the model through `call`."""
         changed = copy.copy(self)
         changed.call = call
@@ -144,16 +167,22 @@ class ImageAdapter(Adapter):
         if (weight := self.weight) is None:
             return tensor
         both_float = tensor.is_floating_point() and weight.is_floating_point()
-        return sent(tensor, weight.device, weight.dtype if both_float else None)
+        device = device_of(self.module) if self.module is not None and weight.is_meta else weight.device
+        return sent(tensor, device, weight.dtype if both_float else None)
 
     def read(self, given: Any) -> Frame:
+        given, beside = Accompanied.of(given)
         image = self.open(given)
         check_pass_size(image.shape[1:])
-        return Frame(self.place(image[(slice(None),) * len(image.shape)]))
+        return Frame(self.place(image[(slice(None),) * len(image.shape)]), beside=beside)
+
+    def head(self, reading: Reading) -> Head:
+        return head_for(self._found_outputs[0] if self._found_outputs else self.outputs, reading.raw.shape[0])
 
     def key(self, item: Frame) -> bytes:
         digest = hashlib.sha256(f"{item.pixels.dtype}{tuple(item.pixels.shape)}".encode())
-        digest.update(tensor_bytes(item.pixels))
+        for part in (item.pixels, *item.beside):
+            digest.update(tensor_bytes(part) if isinstance(part, Tensor) else repr(part.tolist()).encode())
         return digest.digest()
 
     def window_for(self, item: Frame) -> int:
@@ -175,7 +204,7 @@ class ImageAdapter(Adapter):
         pixels, way_back = checked_copy(copy, item.pixels), copy.way_back
         if self.mirror_pairs and isinstance(view, ImageView) and view.mirrors:
             way_back = Mirrored(way_back, self.mirror_pairs)
-        frame = item._replace(pixels=pixels)
+        frame = item._replace(pixels=pixels, given=None)
         return Copy(copy.name, frame, way_back if self.register else _UNREGISTERED, copy.original)
 
     def run(self, items: Sequence[Frame]) -> list[Reading]:
@@ -199,7 +228,7 @@ class ImageAdapter(Adapter):
         self, items: Sequence[Frame], layout: torch.memory_format, *, packaged: bool = False
     ) -> list[Reading]:
         readings: dict[int, Reading] = {}
-        with frozen(self.model) if isinstance(self.model, nn.Module) else torch.no_grad():
+        with torch.no_grad() if self.module is None else frozen(self.module):
             for indices in grouped(range(len(items)), lambda index: _kind(items[index])):
                 results = self._run_alike([items[index] for index in indices], layout, packaged)
                 readings.update(zip(indices, results, strict=True))
@@ -222,7 +251,7 @@ class ImageAdapter(Adapter):
             try:
                 # `contiguous` would leave a batch with one channel as it is.
                 batch = stacked([items[index].pixels for index in indices]).clone(memory_format=layout)
-                return self._forward(batch, packaged)
+                return self._forward(batch, [items[index] for index in indices], packaged)
             except torch.OutOfMemoryError:
                 if len(indices) > 1:  # Later calls start from the halved size, as each failure is slow.
                     self._takes.pixels = len(indices) // 2 * math.prod(items[0].pixels.shape[1:])
@@ -231,23 +260,35 @@ class ImageAdapter(Adapter):
         count = self._batch_count(items[0].pixels)
         return run_packed(forward, [1] * len(items), count, lambda batch, index: True)
 
-    def _forward(self, batch: Tensor, packaged: bool) -> list[Reading]:
+    def answer(self, batch: Tensor, frames: Sequence[Frame]) -> Any:
+        """Whatever the model returns for the frames, whose pixels are `batch`."""
+        return self.call(batch, *map(joined_rows, zip(*(frame.beside for frame in frames), strict=True)))
+
+    def _forward(self, batch: Tensor, frames: Sequence[Frame], packaged: bool) -> list[Reading]:
         with self.tap.reading(len(batch)) as features:
-            returned = self.call(batch)
+            returned = self.answer(batch, frames)
+        # A model may write its next answer into the same memory.
+        returned = copied(returned if packaged else main_output(returned, self.output_key))
         main = main_output(returned, self.output_key)
-        output = torch.as_tensor(main)
+        output = torch.as_tensor(main).as_subclass(Tensor)
         if output.shape[:1] != batch.shape[:1]:
             raise ModelError(f"the model returned shape {tuple(output.shape)} for {len(batch)} images")
         if not output.is_floating_point():
             if self.outputs in ("logits", "multilabel"):
                 raise ModelError(f"the model returned {output.dtype}, not logits; leave its argmax out")
             output = output.float()
+        if self._found_outputs == []:
+            probe = partial(self._main_output, frames[:1])
+            self._found_outputs.append(outputs_of(output, batch, probe))
         if not packaged:
             return list(map(Reading, self.fitted(output, batch), features))
         return [
             Reading(raw, features[index], {"packaging": Packaging(returned, main, index)})
             for index, raw in enumerate(self.fitted(output, batch))
         ]
+
+    def _main_output(self, frames: Sequence[Frame], batch: Tensor) -> Tensor:
+        return torch.as_tensor(main_output(self.answer(batch, frames), self.output_key))
 
     def _looks_channels_last(self, shape: tuple[int, ...]) -> bool:
         if self.channels is None:

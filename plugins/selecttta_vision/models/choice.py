@@ -1,5 +1,7 @@
 """Picks the adapter and the wrapper for an image model."""
 
+import copy
+from collections.abc import Callable
 from typing import Any
 
 from selecttta import Adapter
@@ -14,7 +16,9 @@ def classifier(model: Any, **options: Any) -> Adapter:
         return _wrapped_in(Classifier, ClassifierAdapter(model, **options))
     from selecttta_vision.models import pipelines  # It imports transformers.
 
-    return _wrapped_in(pipelines.ImagePipeline, pipelines.ClassifierPipelineAdapter(model, **options))
+    general = pipelines.PhotoClassifierAdapter
+    kind = general if general.is_needed(model) else pipelines.ClassifierPipelineAdapter
+    return _wrapped_in(pipelines.ImagePipeline, kind(model, **options))
 
 
 def segmenter(model: Any, **options: Any) -> Adapter:
@@ -23,6 +27,13 @@ def segmenter(model: Any, **options: Any) -> Adapter:
     from selecttta_vision.models import pipelines
 
     return _wrapped_in(pipelines.SegmenterPipeline, pipelines.SegmenterPipelineAdapter(model, **options))
+
+
+def viewing(adapter: Any) -> tuple[Adapter, Callable[[Any], None]]:
+    """For the commands."""
+    viewer = copy.copy(adapter)
+    viewer.is_viewer = True
+    return viewer, lambda item: None
 
 
 def _wrapped_in(wrapper: type, adapter: Adapter) -> Adapter:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from selecttta import OptionError
-from selecttta.forward import watching
+from selecttta.forward import watchable, watching
 
 _CONVOLUTIONS = (nn.Conv2d, nn.Conv3d)
 
@@ -45,10 +45,10 @@ class FeatureTap:
     @classmethod
     def find(cls, model: Any, name: str | None, *, dense: bool) -> "FeatureTap":
         """The named layer's output, else what enters a classifier's head or an encoder's widest layer."""
-        layers = dict(model.named_modules()) if isinstance(model, nn.Module) else {}
+        layers = watchable(model)
         if name is not None:
             if name not in layers:
-                raise OptionError(f"features names a layer of the model, and it has none called {name!r}")
+                raise OptionError(f"features names an uncompiled layer of the model, and it has none called {name!r}")
             return cls(layers[name])
         linear = [layer for layer in layers.values() if isinstance(layer, nn.Linear)]
         if linear and not dense:

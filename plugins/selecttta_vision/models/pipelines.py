@@ -8,13 +8,15 @@ from typing import Any, Self
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
+from transformers.image_transforms import to_pil_image
 from transformers.image_utils import load_image
 from transformers.modeling_outputs import SemanticSegmenterOutput
 
 from selecttta import Copy, Engine, InputError, ModelError, OptionError, Outcome, Repair, View
 from selecttta.errors import first_line
-from selecttta_hf.pipelines import PipelineWrapper, each_input, labels_of, outputs_of, outputs_under
+from selecttta.forward import device_of
+from selecttta_hf.pipelines import PipelineWrapper, each_input, has_own, labels_of, outputs_of, outputs_under
 from selecttta_vision.files.images import PICTURE_TYPES, as_viewed, open_image
 from selecttta_vision.masks.bands import MaskPrediction, bands_of
 from selecttta_vision.models.adapter import ClassifierAdapter, Frame, ImageAdapter
@@ -23,8 +25,10 @@ from selecttta_vision.models.segmenter import SegmenterAdapter, at_size_of
 
 class _PipelineAdapter(ImageAdapter):
     def __init__(self, pipeline: Any, **options: Any) -> None:
-        super().__init__(pipeline.model, **{"labels": labels_of(pipeline.model.config), **options})
-        self.pipeline, self.call, self.preparing = pipeline, self._logits, pipeline._preprocess_params
+        config = pipeline.model.config
+        outputs = "logits" if self.dense else outputs_under(pipeline._postprocess_params, outputs_of(config))
+        super().__init__(pipeline.model, **{"labels": labels_of(config), "outputs": outputs, **options})
+        self.pipeline, self.preparing = pipeline, pipeline._preprocess_params
 
     def for_call(self, batch_size: object = None, **preparing: Any) -> Self:
         """A call's `batch_size` is for single images, and so is not followed for their views."""
@@ -32,24 +36,78 @@ class _PipelineAdapter(ImageAdapter):
         adapter.preparing = {**self.preparing, **preparing}
         return adapter
 
-    def fingerprint(self) -> str:
-        return f"{super().fingerprint()}{self.pipeline.image_processor.to_json_string()}"
+    def fingerprint(self) -> str | None:
+        weights = None if has_own(self.pipeline, "preprocess") else super().fingerprint()
+        return weights and f"{weights}{self.pipeline.image_processor.to_json_string()}"
 
-    def _logits(self, batch: Tensor) -> Any:
-        raise NotImplementedError
+    def photo(self, given: Any) -> Image.Image:
+        """The pipeline drops transparency and takes a file's first page. The commands do as a viewer does."""
+        if isinstance(given, str) and given.startswith(("http://", "https://")):
+            return load_image(given, timeout=self.preparing.get("timeout"))
+        if not isinstance(given, PICTURE_TYPES):
+            raise InputError(
+                f"an image is a path, a URL, bytes or a Pillow image, not a {type(given).__name__}"
+            )
+        image = open_image(given, page=None if self.is_viewer else 0)
+        return as_viewed(image) if self.is_viewer else image.convert("RGB")
+
+
+class _PhotoAdapter(_PipelineAdapter):
+    """Views are made of the photo itself, and each goes through the pipeline's own `preprocess`."""
+
+    def __init__(self, pipeline: Any, **options: Any) -> None:
+        super().__init__(pipeline, **{"channels": 3, **options})
+        self.preprocess = pipeline.preprocess
+
+    def open(self, given: Any) -> Any:
+        return super().open(self.photo(given) if isinstance(given, PICTURE_TYPES) else given)
+
+    def place(self, pixels: Any) -> Tensor:
+        # Half precision would round the photo before the processor sees it.
+        tensor = torch.as_tensor(pixels, device=device_of(self.model))
+        return tensor / 255 if tensor.dtype == torch.uint8 else tensor
+
+    def answer(self, batch: Tensor, frames: Sequence[Frame]) -> Any:
+        levels = (batch * 255).round().clamp(0, 255).byte().permute(0, 2, 3, 1).cpu().numpy()
+        photos = (
+            Image.fromarray(each) if frame.given is None else frame.given
+            for frame, each in zip(frames, levels, strict=True)
+        )
+        prepared = [self.preprocess(photo, **self.preparing) for photo in photos]
+        names = (name for name, value in prepared[0].items() if isinstance(value, Tensor))
+        inputs = {name: torch.cat([each[name] for each in prepared]).to(batch.device) for name in names}
+        return self.model(**inputs).logits
+
+
+class PhotoClassifierAdapter(_PhotoAdapter, ClassifierAdapter):
+    """For a pipeline with its own `preprocess`, or a processor that makes more than one plain image."""
+
+    def read(self, given: Any) -> Frame:
+        is_array = isinstance(given, np.ndarray | Tensor)
+        frame = super().read(to_pil_image(given) if is_array else given)
+        is_taken = isinstance(given, str | Image.Image) and not self.is_viewer
+        return frame._replace(given=given) if is_array or is_taken else frame
+
+    @staticmethod
+    def is_needed(pipeline: Any) -> bool:
+        if has_own(pipeline, "preprocess"):
+            return True
+        made = pipeline.preprocess(Image.new("RGB", (64, 64)))
+        return list(made) != ["pixel_values"] or made["pixel_values"].ndim != 4
 
 
 class ClassifierPipelineAdapter(_PipelineAdapter, ClassifierAdapter):
     """Each photo is resized once, by the pipeline's own processor, and the views work on the result."""
 
     def __init__(self, pipeline: Any, **options: Any) -> None:
-        outputs = outputs_under(pipeline._postprocess_params, outputs_of(pipeline.model.config))
-        super().__init__(pipeline, **{"outputs": outputs, **options})
-        self._stretches = "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
+        super().__init__(pipeline, **options)
+        self.call = self._logits
+        classifier = _layer_named("ForImageClassification", self.model) or self.model
+        self._stretches = "interpolate_pos_encoding" in inspect.signature(classifier.forward).parameters
 
     def read(self, given: Any) -> Frame:
         is_array = isinstance(given, np.ndarray | Tensor)
-        image = given if is_array else as_viewed(_picture(given, self.preparing.get("timeout")))
+        image = given if is_array else self.photo(given)
         try:
             pixels = self.pipeline.image_processor(images=image, return_tensors="pt")["pixel_values"]
         except ValueError as error:
@@ -86,38 +144,26 @@ class ClassifierPipelineAdapter(_PipelineAdapter, ClassifierAdapter):
         return self.model(pixel_values=batch, **keywords).logits
 
 
-class SegmenterPipelineAdapter(_PipelineAdapter, SegmenterAdapter):
-    """Views and tiles are cut from the photo itself, and each goes through the pipeline's processor."""
-
+class SegmenterPipelineAdapter(_PhotoAdapter, SegmenterAdapter):
     task = "image-segmentation"
     window = 1
 
     def __init__(self, pipeline: Any, **options: Any) -> None:
-        if not type(pipeline.model).__name__.endswith("ForSemanticSegmentation"):
+        if _layer_named("ForSemanticSegmentation", pipeline.model) is None:
             raise ModelError(
                 f"{type(pipeline.model).__name__} predicts objects, not a class for each pixel; "
                 "only semantic segmentation pipelines can be wrapped"
             )
-        super().__init__(pipeline, **{"channels": 3, **options})
-
-    def open(self, given: Any) -> Any:
-        return super().open(
-            _picture(given, self.preparing.get("timeout")) if isinstance(given, str) else given
-        )
-
-    def place(self, pixels: Any) -> Tensor:
-        # Half precision would round the photo before the processor sees it.
-        tensor = torch.as_tensor(pixels, device=self.model.device)
-        return tensor / 255 if tensor.dtype == torch.uint8 else tensor
+        super().__init__(pipeline, **options)
+        if getattr(pipeline.image_processor, "do_center_crop", False):
+            # The mask of a crop would be stretched over the whole image, so the image is squeezed to fit.
+            uncropped = copy.copy(pipeline)
+            uncropped.image_processor = processor = copy.copy(pipeline.image_processor)
+            processor.size, processor.do_resize, processor.do_center_crop = processor.crop_size, True, False
+            self.preprocess = uncropped.preprocess
 
     def fitted(self, output: Tensor, batch: Tensor) -> Sequence[Tensor]:
         return at_size_of(batch, output)
-
-    def _logits(self, batch: Tensor) -> Any:
-        levels = (batch * 255).round().clamp(0, 255).byte().permute(0, 2, 3, 1).cpu().numpy()
-        photos = [Image.fromarray(photo) for photo in levels]
-        inputs = self.pipeline.image_processor(images=photos, return_tensors="pt")
-        return self.model(**inputs.to(self.model.dtype).to(self.model.device)).logits
 
 
 class ImagePipeline(PipelineWrapper):
@@ -125,9 +171,6 @@ class ImagePipeline(PipelineWrapper):
 
     def __call__(self, inputs: Any = None, **arguments: Any) -> Any:
         return super().__call__(arguments.pop("images", inputs), **arguments)
-
-    def model_outputs(self, parts: Iterator[Outcome]) -> Any:
-        return {"logits": next(parts).output[None].float().cpu()}
 
 
 class SegmenterPipeline(ImagePipeline):
@@ -151,9 +194,9 @@ class SegmenterPipeline(ImagePipeline):
         return outputs
 
 
-def _picture(given: Any, timeout: float | None = None) -> Image.Image:
-    if isinstance(given, str) and given.startswith(("http://", "https://")):
-        return load_image(given, timeout=timeout)
-    if not isinstance(given, PICTURE_TYPES):
-        raise InputError(f"an image is a path, a URL, bytes or a Pillow image, not a {type(given).__name__}")
-    return open_image(given)
+def _layer_named(ending: str, model: nn.Module) -> nn.Module | None:
+    """The model of such a class, which PEFT, a compiler or a subclass may have put under another name."""
+    layers = model.modules()
+    return next(
+        (each for each in layers if any(kind.__name__.endswith(ending) for kind in type(each).__mro__)), None
+    )

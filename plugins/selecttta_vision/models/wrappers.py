@@ -8,11 +8,12 @@ from typing import Any, cast
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils import _pytree as pytree
 
 from selecttta import Engine, InputError, Prediction, Settings, Wrapper
 from selecttta_vision.files.images import PICTURE_TYPES
 from selecttta_vision.masks.bands import Band, MaskPrediction, bands_of
-from selecttta_vision.models.adapter import ImageAdapter
+from selecttta_vision.models.adapter import Accompanied, ImageAdapter
 from selecttta_vision.models.containers import Packaging, repack
 
 
@@ -26,52 +27,73 @@ class _ImageWrapper(nn.Module):
     def settings(self) -> Settings:
         return self.engine.settings
 
-    def forward(self, pixel_values: Any, **keywords: Any) -> Any:
-        """The mixed output, in the model's own terms and container. Keywords go to every pass."""
-        engine, images = self._engine_for(pixel_values, keywords), _images(pixel_values)
-        if not images:
-            # There is nothing to mix, and only the model knows the shape of its answer.
-            return self.model(pixel_values, **keywords) if hasattr(pixel_values, "shape") else torch.empty(0)
-        return self._mixed(engine, images)
+    def forward(self, pixel_values: Any, *arguments: Any, **keywords: Any) -> Any:
+        """The mixed output, in the model's own terms and container. Other arguments go to every pass."""
+        engine, images = self._call(pixel_values, arguments, keywords)
+        if images:
+            return self._mixed(engine, images, pixel_values)
+        # There is nothing to mix, and only the model knows the shape of its answer.
+        has_shape = hasattr(pixel_values, "shape")
+        return self.model(pixel_values, *arguments, **keywords) if has_shape else torch.empty(0)
 
-    def _mixed(self, engine: Engine, images: Sequence[Any]) -> Any:
+    def _mixed(self, engine: Engine, images: Sequence[Any], given: Any) -> Any:
         raise NotImplementedError
 
-    def _engine_for(self, given: Any, keywords: dict[str, Any]) -> Engine:
+    def _call(
+        self, given: Any, arguments: Sequence[Any], keywords: dict[str, Any]
+    ) -> tuple[Engine, list[Any]]:
+        """The engine and the inputs of one call. An array with a row per image follows its image."""
+        images, adapter = _images(given), cast(ImageAdapter, self.engine.adapter)
         # A function that is called with NumPy arrays may know nothing else.
         as_array = isinstance(given, np.ndarray) and not isinstance(self.model, nn.Module)
-        if not (as_array or keywords):
-            return self.engine
-        for name, value in keywords.items():
-            if isinstance(value, Tensor | np.ndarray):
-                raise InputError(f"{name} is an array, and only the images can be batched and given views")
-        adapter = cast(ImageAdapter, self.engine.adapter)
-        changed = adapter.calling(lambda batch: self.model(batch.numpy() if as_array else batch, **keywords))
-        return replace(self.engine, adapter=changed)
+        if not (as_array or arguments or keywords):
+            return self.engine, images
+        leaves, structure = pytree.tree_flatten((arguments, keywords))
+        arrays = {at: leaf for at, leaf in enumerate(leaves) if isinstance(leaf, Tensor | np.ndarray)}
+        for array in arrays.values() if images else ():
+            size = tuple(adapter.open(images[0]).shape[1:])
+            if array.ndim > 3 or (array.ndim == 3 and tuple(array.shape[1:]) == size):
+                raise InputError(
+                    f"an argument of shape {tuple(array.shape)} is a map, and would not move with the views; "
+                    "join it to the images as more channels"
+                )
+        per_image = {at: array for at, array in arrays.items() if array.shape[:1] == (len(images),)}
+
+        def call(batch: Tensor, *rows: Any) -> Any:
+            filled = dict(enumerate(leaves)) | dict(zip(per_image, rows, strict=True))
+            others, named = pytree.tree_unflatten(filled.values(), structure)
+            return self.model(batch.cpu().numpy() if as_array else batch, *others, **named)
+
+        inputs = [
+            Accompanied(image, tuple(each[at] for each in per_image.values()))
+            for at, image in enumerate(images)
+        ]
+        return replace(self.engine, adapter=adapter.calling(call)), inputs
 
 
 class Classifier(_ImageWrapper):
     """An image classifier with selective TTA."""
 
-    def explain(self, images: Any) -> list[Prediction]:
+    def explain(self, images: Any, *arguments: Any, **keywords: Any) -> list[Prediction]:
         """One Prediction per image, with each view's confidence, similarity and role."""
-        return Wrapper(self._engine_for(images, {})).explain(_images(images))
+        engine, inputs = self._call(images, arguments, keywords)
+        return Wrapper(engine).explain(inputs)
 
-    def _mixed(self, engine: Engine, images: Sequence[Any]) -> Any:
+    def _mixed(self, engine: Engine, images: Sequence[Any], given: Any) -> Any:
         outputs, plain_passes = [], []
         for [outcome] in engine.run_inputs(images):
             outputs.append(outcome.output.to(outcome.reading.raw.dtype))
             plain_passes.append(outcome.reading.notes["packaging"])
-        return repack(torch.stack(outputs), plain_passes, with_others=True)
+        return repack(torch.stack(outputs), plain_passes, given, with_others=True)
 
 
 class Segmenter(_ImageWrapper):
     """A segmentation model with selective TTA. Its outputs have the size of its inputs."""
 
-    def explain(self, images: Any) -> list[MaskPrediction]:
+    def explain(self, images: Any, *arguments: Any, **keywords: Any) -> list[MaskPrediction]:
         """Each image's mask, probabilities and uncertainty, and the views behind each tile."""
-        engine = self._engine_for(images, {})
-        return [MaskPrediction.of(bands_of(parts)) for parts in engine.run_inputs(_images(images))]
+        engine, inputs = self._call(images, arguments, keywords)
+        return [MaskPrediction.of(bands_of(parts)) for parts in engine.run_inputs(inputs)]
 
     def stream(self, image: Any) -> Iterator[Band]:
         """One image's mask from top to bottom, band by band, so that it is never whole in memory.
@@ -79,13 +101,14 @@ class Segmenter(_ImageWrapper):
         `image` is a path, a Pillow image, or anything `[channels, *space]` that has a `shape` and can
         be sliced, such as a tensor or a memory map.
         """
-        return bands_of(next(self._engine_for(image, {}).run_inputs([image])))
+        engine, inputs = self._call(image[None] if isinstance(image, np.ndarray) else [image], (), {})
+        return bands_of(next(engine.run_inputs(inputs)))
 
-    def _mixed(self, engine: Engine, images: Sequence[Any]) -> Any:
+    def _mixed(self, engine: Engine, images: Sequence[Any], given: Any) -> Any:
         adapter = cast(Any, engine.adapter)
-        opened = [adapter.open(image) for image in images]
-        size = tuple(opened[0].shape[1:])
-        if any(tuple(image.shape[1:]) != size for image in opened):
+        opened = [Accompanied(adapter.open(image), beside) for image, beside in map(Accompanied.of, images)]
+        size = tuple(opened[0].image.shape[1:])
+        if any(tuple(image.shape[1:]) != size for image, _ in opened):
             raise InputError("images of different sizes do not fit in one output; use .explain(images)")
         whole = all(len(axis) == 1 for axis in adapter.tiling.cut(size))
         plain_passes: list[Packaging] = []
@@ -102,7 +125,7 @@ class Segmenter(_ImageWrapper):
                     mixed = band.output.new_empty((len(opened), len(band.output), *size), dtype=dtype)
                 mixed[index, :, band.rows] = band.output
         assert mixed is not None
-        return repack(mixed, plain_passes, with_others=whole)
+        return repack(mixed, plain_passes, given, with_others=whole)
 
 
 def _images(given: Any) -> list[Any]:
