@@ -56,9 +56,12 @@ def find_header(grids: Mapping[str, Grid], is_header: IsHeader) -> tuple[int, st
 
 
 def _span(cells: Sequence[str]) -> int:
-    """How far a line reaches. A comma with a space after it is a title's, and starts no cell."""
-    filled = [place for place, cell in enumerate(cells, 1) if cell.strip(" \t,;|")]
-    return max((1 if cells[place - 1][0] == " " else place for place in filled), default=0)
+    """How many columns a line names: those it fills, and an index's empty ones before them.
+
+    A comma with a space after it is a title's, and starts no cell.
+    """
+    filled = [place for place, cell in enumerate(cells) if cell.strip(" \t,;|")]
+    return filled[0] + 1 + sum(cells[place][0] != " " for place in filled[1:]) if filled else 0
 
 
 def delimited_lines(file: TextIO, usual_delimiter: str, is_header: IsHeader) -> Lines:

@@ -154,9 +154,9 @@ class Table:
 
     def _json_rows(self, file: TextIO) -> Iterator[Row]:
         lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
-        for number, line in lines:
-            # A .json file holds one array or, as Hugging Face and pandas can write it, JSON lines.
-            is_array = self.format == "json" and line.lstrip().startswith("[")
+        for place, (number, line) in enumerate(lines):
+            # Either suffix is found on one array and on JSON lines.
+            is_array = not place and line.lstrip().startswith("[")
             try:
                 parsed = json.loads(line + file.read() if is_array else line, parse_constant=lambda _: None)
             except (ValueError, RecursionError) as error:

@@ -46,6 +46,7 @@ RECORDS = [dict(zip(TABLE[0], row, strict=True)) for row in ROWS]
         ("a.tsv", written(TABLE, delimiter="\t", quoting=csv.QUOTE_ALL)),
         ("a.tsv", "".join("\t".join(row) + "\n" for row in TABLE)),
         ("a.csv", written([[*row, ""] for row in TABLE])),
+        ("a.csv", "Details,,Values\n" + written(TABLE)),
         ("a.csv", "Exported by,Ann,\n,,\n" + written(TABLE)),
         ("a.csv", written(TABLE).encode("cp1252")),
         ("a.tsv", written(TABLE, delimiter="\t").encode("utf-16")),

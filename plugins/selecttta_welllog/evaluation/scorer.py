@@ -85,7 +85,7 @@ class CurveScorer(Scorer):
                 tally[style] = error.mae if error.coverage else 1, error.coverage
         return tallies.reshape(len(answers), -1)
 
-    def values(self, tallies: Floats) -> NDArray[np.float64]:
+    def values(self, tallies: NDArray[np.float64]) -> NDArray[np.float64]:
         return tallies[..., 0]
 
     def metrics(self, tallies: Floats, one_pass: Floats) -> dict[str, float]:
