@@ -145,7 +145,9 @@ def ablate(
     main = Run(sweeps[0].tallies[grid.base], 1.0)
     report = study.report("Which parts of STTA matter?", results, one_pass, main, roles=role_counts.shares())
     if folder:
-        report.save(json=folder / "results.json", csv=folder / "results.csv", html=folder / "report.html")
+        report.save(
+            json=folder / "results.json", csv=folder / "results.csv", html=folder / "report.html", data=data
+        )
         _write_grid(folder / "grid.csv", study, grid, sweeps)
     return report
 

@@ -51,7 +51,7 @@ def evaluate(
     if (aggregates := [name for name in methods if name not in presets]) and most_views(engine):
         results += _on_every_view(study, aggregates, runs["single"], roles)
     made = study.report("Does TTA help?", results, runs["single"], runs["selecttta"], roles=roles.shares())
-    made.save(json=json, csv=csv, html=report)
+    made.save(json=json, csv=csv, html=report, data=data)
     return made
 
 

@@ -22,7 +22,10 @@ class Report(Figures):
 
         return page(self, whole=False)
 
-    def save(self, *, json: PathOrNone = None, csv: PathOrNone = None, html: PathOrNone = None) -> None:
+    def save(
+        self, *, json: PathOrNone = None, csv: PathOrNone = None, html: PathOrNone = None, data: object = None
+    ) -> None:
+        """The page shows examples, so it is open to no more people than the file `data` is."""
         if json is not None:
             write_json(json, self.as_dict())
         if csv is not None:
@@ -30,5 +33,5 @@ class Report(Figures):
         if html is not None:
             from selecttta.evaluation.page import page
 
-            with replacing(html) as temporary:
+            with replacing(html, like=data) as temporary:
                 temporary.write_text(page(self), encoding="utf-8")

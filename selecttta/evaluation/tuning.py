@@ -131,7 +131,7 @@ def tune(
     made = study.report(title, results, one_pass, overall, roles=roles, config=config, advice=advice)
     if out is not None:
         save_config(out, config)
-    made.save(json=json, csv=csv, html=report)
+    made.save(json=json, csv=csv, html=report, data=data)
     return made
 
 

@@ -5,10 +5,15 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeGuard
 
 from selecttta.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+
+def _is_path(given: object) -> TypeGuard[PathLike]:
+    return isinstance(given, str | os.PathLike) and os.path.exists(given)
 
 
 def check_writable(path: PathLike, inputs: Iterable[object] = ()) -> Path:
@@ -21,13 +26,13 @@ def check_writable(path: PathLike, inputs: Iterable[object] = ()) -> Path:
     if target.exists() and not target.is_file():
         raise InputError(f"cannot write {path}: it is not a regular file")
     for each in inputs if target.exists() else ():
-        if isinstance(each, str | os.PathLike) and os.path.exists(each) and target.samefile(each):
+        if _is_path(each) and target.samefile(each):
             raise InputError(f"cannot write {path}: it is the input {each}; choose another name")
     return target
 
 
 @contextmanager
-def replacing(path: PathLike, *, like: PathLike | None = None) -> Iterator[Path]:
+def replacing(path: PathLike, *, like: object = None) -> Iterator[Path]:
     """Yield a temporary path, with the same suffix, that replaces `path` only if the block succeeds.
 
     An old file keeps its permissions. A new one is open to no more people than `like`, its source.
@@ -35,7 +40,7 @@ def replacing(path: PathLike, *, like: PathLike | None = None) -> Iterator[Path]
     target = check_writable(path)
     temporary = target.with_name(f".{uuid.uuid4().hex}{Path(path).suffix}")
     kept = target.stat().st_mode & 0o777 if target.exists() else None
-    allowed = os.stat(like).st_mode if like is not None and os.path.exists(like) else 0o666
+    allowed = os.stat(like).st_mode if _is_path(like) else 0o666
     try:
         temporary.touch(0o600 if kept is not None else 0o600 | allowed & 0o666)
         yield temporary

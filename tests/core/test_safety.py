@@ -211,6 +211,9 @@ def test_a_private_input_stays_private(tiny_pipeline):
     assert is_private("out.jsonl.partial")
     selecttta.classify("in.txt", model=model, out="out.jsonl", n_views=0)
     assert is_private("out.jsonl")
+    Path("p").chmod(0o700)
+    assert run("evaluate p --report page.html --model models:photos") == 0
+    assert is_private("page.html")
 
 
 def test_a_predictor_fetches_no_url():

@@ -13,6 +13,7 @@ from typing import Any
 import wordfreq
 
 from selecttta import OptionError
+from selecttta.io import open_text
 from selecttta_text.repair.characters import without_accents
 from selecttta_text.repair.search import WordIndex
 
@@ -148,10 +149,11 @@ def _common_words(code: str, least: float) -> dict[str, float]:
 
 def _read_counts(path: Path) -> dict[str, int]:
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        with open_text(path.open("rb")) as file:
+            lines = file.read().splitlines()
     except (OSError, UnicodeError) as error:
         codes = ", ".join(sorted(wordfreq.available_languages()))
-        raise OptionError(f"the lexicon is neither a UTF-8 file ({error}) nor one of {codes}") from None
+        raise OptionError(f"the lexicon is neither a text file ({error}) nor one of {codes}") from None
     counts = Counter[str]()
     for number, line in enumerate(lines, 1):
         word, *rest = line.replace(",", " ").replace(";", " ").split() or [""]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from selecttta_vision.files.pages import container, page_fields, pages_of
 UNREAD_SUFFIXES = (
     *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"),
     *(".czi", ".fits", ".lif", ".mha", ".nd2", ".nii", ".nii.gz", ".nrrd"),
-    *(".exr", ".hdr", ".ico", ".jxl", ".psd", ".svg", ".tga"),
+    *(".exr", ".ico", ".jxl", ".psd", ".svg", ".tga"),
 )
 """Images too, so each gets a record that says why it has no answer."""
 _SUFFIXES = (
@@ -43,8 +44,9 @@ def _is_image(path: Path) -> bool:
     # Scanners name their files with a number, and no suffix.
     if path.suffix.strip(".0123456789") or path.name == "DICOMDIR" or not os.path.isfile(path):
         return False
-    with path.open("rb") as file:
+    with suppress(OSError), path.open("rb") as file:
         return container(file) == "dicom"
+    return False
 
 
 def image_files(source: str | os.PathLike[str]) -> list[Path]:
