@@ -1,7 +1,6 @@
 """Writing results safely."""
 
 import os
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -38,7 +37,7 @@ def replacing(path: PathLike, *, like: object = None) -> Iterator[Path]:
     An old file keeps its permissions. A new one is open to no more people than `like`, its source.
     """
     target = check_writable(path)
-    temporary = target.with_name(f".{uuid.uuid4().hex}{Path(path).suffix}")
+    temporary = target.with_name(f".{os.urandom(16).hex()}{Path(path).suffix}")
     kept = target.stat().st_mode & 0o777 if target.exists() else None
     allowed = os.stat(like).st_mode if _is_path(like) else 0o666
     try:

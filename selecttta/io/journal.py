@@ -1,6 +1,5 @@
 """The journal of a long run, with which an interrupted one loses and repeats nothing."""
 
-import hashlib
 import json
 import sys
 from collections.abc import Iterator, Mapping
@@ -15,6 +14,8 @@ JOURNAL_VERSION = 1
 
 
 def digest(value: object) -> str:
+    import hashlib  # not for `--help` to wait for
+
     return hashlib.sha256(repr(value).encode()).hexdigest()
 
 

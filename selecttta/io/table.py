@@ -1,6 +1,5 @@
 """Reads the rows of a table, whatever its format."""
 
-import gzip
 import io
 import itertools
 import json
@@ -84,7 +83,7 @@ class Table:
                 f"{self.name} holds a NUL or is not {self.encoding or 'all UTF-8'} text; "
                 "pass --encoding, such as cp1252 or utf-16"
             ) from None
-        except (InputError, EOFError, gzip.BadGzipFile, zlib.error) as error:
+        except (InputError, OSError, EOFError, zlib.error) as error:
             self._check_unchanged()
             raise InputError(f"{self.name}: {error}") from None
         self._check_unchanged()
@@ -107,6 +106,8 @@ class Table:
             stream = spool
             stream.seek(0)
         if self.name.lower().endswith(".gz"):
+            import gzip
+
             stream = stack.enter_context(gzip.open(stream))  # noqa: SIM115
         if self.format == "parquet":
             return _parquet_rows(stream)
