@@ -88,12 +88,14 @@ def _restore_modes(modes: Sequence[tuple[nn.Module, bool]]) -> None:
 def watchable(model: nn.Module | None) -> dict[str, nn.Module]:
     """Its layers by name, less those in a compiled part, where a hook would break the graph."""
     layers = {} if model is None else dict(model.named_modules())
-    compiled = tuple(
-        f"{name}." if name else ""
-        for name, layer in layers.items()
-        if getattr(layer, "_compiled_call_impl", None) or hasattr(layer.forward, "_torchdynamo_orig_callable")
-    )
+    compiled = tuple(f"{name}." if name else "" for name, layer in layers.items() if _is_compiled(layer))
     return {name: layer for name, layer in layers.items() if not f"{name}.".startswith(compiled)}
+
+
+def _is_compiled(layer: nn.Module) -> bool:
+    if isinstance(layer, torch.jit.ScriptModule) or layer._compiled_call_impl is not None:
+        return True
+    return hasattr(layer.forward, "_torchdynamo_orig_callable")
 
 
 @contextmanager

@@ -345,6 +345,7 @@ CONTAINERS = {
 @case(
     segmenter=lambda: (network(dense=True), calls(IMAGES)),
     classifier=lambda: (network(dense=False), calls(IMAGES)),
+    scripted=lambda: (torch.jit.script(network(dense=True).eval()), calls(IMAGES)),
     double=lambda: (network(dense=True).double(), calls(IMAGES.double())),
     sigmoid=lambda: (nn.Sequential(network(dense=True), nn.Sigmoid()), calls(IMAGES)),
     own_train=lambda: (Merging(1, 2, 1), calls(IMAGES)),

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 import torch
 from scipy import stats
-from selecttta_text.models.estimator import EstimatorAdapter
 from sklearn.metrics import accuracy_score, f1_score, jaccard_score, log_loss
 
 import selecttta
 from selecttta.cli import main
 from selecttta.evaluation.learned import fit_weights
 from selecttta.evaluation.paired import compare
+from selecttta_text.models.estimator import EstimatorAdapter
 
 ATTACK = "<img src=x onerror='document.title=1'> the plot is terrrible"
 
@@ -212,7 +212,10 @@ def test_the_cache_runs_each_view_once_and_notices_another_model(tmp_path, estim
 
     def watched(adapter, items, asks_predict):
         seen.extend(items)
-        return [selecttta.Reading(each.raw.flip(0)) if shift else each for each in run(adapter, items, asks_predict)]
+        return [
+            selecttta.Reading(each.raw.flip(0)) if shift else each
+            for each in run(adapter, items, asks_predict)
+        ]
 
     def sweep(**options):
         seen.clear()

@@ -245,7 +245,7 @@ class PipelineAdapter(TransformerAdapter):
 
 def _is_stock(model: nn.Module) -> bool:
     """Whether every layer is a library's own. A user's head may pool over the padding."""
-    kinds = (layer.__dict__.get("_old_forward", layer.forward) for layer in model.modules())
+    kinds = (getattr(layer, "_old_forward", getattr(layer, "forward", None)) for layer in model.modules())
     return all((getattr(each, "__module__", None) or "").partition(".")[0] in _LIBRARIES for each in kinds)
 
 

@@ -48,7 +48,9 @@ class FeatureTap:
         layers = watchable(model)
         if name is not None:
             if name not in layers:
-                raise OptionError(f"features names an uncompiled layer of the model, and it has none called {name!r}")
+                raise OptionError(
+                    f"features names an uncompiled layer of the model, and it has none called {name!r}"
+                )
             return cls(layers[name])
         linear = [layer for layer in layers.values() if isinstance(layer, nn.Linear)]
         if linear and not dense:
