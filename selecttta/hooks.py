@@ -52,6 +52,8 @@ class Task:
     """The preset that `ablate` starts from, if not the model's own settings."""
     scorer: Callable[[Outcome], Scorer | None] = lambda outcome: None
     """Given one outcome, the scorer for such outputs. None leaves classes and values to the core."""
+    outputs: Sequence[str] = ()
+    """The values of `outputs` that it takes, if not those of classifiers."""
 
 
 @dataclass

@@ -21,6 +21,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "segmentation": {"views": "flip_shift", "gate": 0.5},
     # These models often have a hundred classes or more, and each view holds a map of every one.
     "image-segmentation": {"views": "hflip", "gate": 0.5},
+    "keypoints": {"views": "safe", "aggregate": "mean"},
 }
 
 _FLAGS: dict[str, dict[str, Any]] = {
@@ -81,6 +82,14 @@ def selecttta_tasks() -> list[Task]:
             recognises=partial(is_pipeline, "ImageSegmentationPipeline"),
             worth_trying=("hflip", "five_crop"),
         ),
+        Task(
+            "keypoints",
+            Deferred("selecttta_vision.points.model:PointAdapter"),
+            _OPTIONS,
+            worth_trying=("safe", "multiscale", "rotations"),
+            scorer=Deferred("selecttta_vision.points.model:Distance"),
+            outputs=("pixels", "edges", "fractions"),
+        ),
     ]
 
 
@@ -90,7 +99,8 @@ def selecttta_views(task: str) -> Mapping[str, Any] | None:
         return None
     from selecttta_vision.view_sets import NAMED, named
 
-    return {name: partial(named, name) for name in NAMED}
+    own = {"safe": Deferred("selecttta_vision.points.model:safe_views")} if task == "keypoints" else {}
+    return {name: partial(named, name) for name in NAMED} | own
 
 
 @hookimpl

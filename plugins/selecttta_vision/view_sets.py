@@ -15,6 +15,7 @@ from selecttta_vision.views import (
     Flip,
     Gamma,
     ImageView,
+    Rotate,
     Scale,
     Shift,
     Turn,
@@ -59,6 +60,8 @@ NAMED: dict[str, Callable[[], list[ImageView]]] = {
     "flip_shift": lambda: _with_flips(Shift(2), Shift(3), Shift(-3)),
     "flip_zoom": lambda: _with_flips(Zoom(1.1), Zoom(1.2), Zoom(1.3)),
     "multiscale": lambda: [Scale(factor, snap=True) for factor in (1.25, 0.75, 1.5)],
+    "rotations": lambda: [Rotate(degrees) for degrees in (5, -5, 10, -10)],
+    "shifts": lambda: [Shift(pixels, axis) for pixels in (2, -2) for axis in (-1, -2)],
     "five_crop": five_crop,
     "ten_crop": ten_crop,
     "light": lambda: [kind(factor) for kind in (Brightness, Gamma, Contrast) for factor in (1.2, 0.8)],
@@ -97,4 +100,6 @@ def may_coincide(views: Sequence[View | Repair]) -> bool:
 def _is_built_in(view: View) -> bool:
     if isinstance(view, Compose):
         return all(map(_is_built_in, view.steps))
-    return isinstance(view, Brightness | Contrast | Crop | Flip | Gamma | Scale | Shift | Turn | Zoom)
+    return isinstance(
+        view, Brightness | Contrast | Crop | Flip | Gamma | Rotate | Scale | Shift | Turn | Zoom
+    )

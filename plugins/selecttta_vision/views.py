@@ -4,6 +4,7 @@ Axes count from the end, so that they mean the same in 2-D and 3-D: -1 runs left
 -2 top to bottom, and -3 through a volume's slices.
 """
 
+import copy
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -19,6 +20,7 @@ from selecttta import View, ViewError
 from selecttta.errors import unknown
 from selecttta.seeds import draws_from_globals, seeded_globals
 from selecttta.tensors import stacked, unexpanded
+from selecttta_vision.geometry import Affine, is_inside, pixel_grid, sample
 
 _AXIS_LETTERS = {-1: "h", -2: "v", -3: "z"}
 _ANCHORS = {
@@ -60,6 +62,10 @@ class ImageView(View):
     def undo_seen(self, seen: Tensor, image: Tensor, classes: int) -> Tensor:
         """`undo` for a boolean `[1, *space]` mask."""
         return self.undo(seen, image)
+
+    def smooth(self) -> "ImageView":
+        """The same move, with an `undo` that never rounds to whole pixels."""
+        return self
 
     def apply(self, item: Tensor, rng: np.random.Generator | None = None) -> Tensor:
         with seeded_globals(rng) if rng and self.repeats else nullcontext():
@@ -125,7 +131,7 @@ class Turn(ImageView):
     def __init__(self, degrees: float, plane: tuple[int, int] = (-2, -1)) -> None:
         if not isinstance(degrees, _NUMBER) or degrees % 90 != 0:
             raise ViewError(
-                f"a turn must be a multiple of 90 degrees, not {degrees!r}; no other has an exact inverse"
+                f"a turn must be a multiple of 90 degrees, not {degrees!r}; Rotate takes any angle"
             )
         self.quarters, self.plane = int(degrees) // 90 % 4, _checked_axes(plane)
         if len(self.plane) != 2:
@@ -178,24 +184,61 @@ class Shift(ImageView):
         return moved
 
 
+class Rotate(ImageView):
+    """Rotates anticlockwise about the centre by any angle, and keeps the size. The corners are lost."""
+
+    geometric = True
+    loses_pixels = True
+
+    def __init__(self, degrees: float) -> None:
+        if not (isinstance(degrees, _NUMBER) and math.isfinite(degrees)):
+            raise ViewError(f"a rotation is a number of degrees, not {degrees!r}")
+        self.radians, self.name = math.radians(degrees), f"rotate({degrees:+g})"
+
+    def alter(self, image: Tensor) -> Tensor:
+        return self._turned(image, self.radians)
+
+    def undo(self, output: Tensor, image: Tensor) -> Tensor:
+        return self._turned(output, -self.radians)
+
+    def undo_seen(self, seen: Tensor, image: Tensor, classes: int) -> Tensor:
+        inside = is_inside(self._sources(seen, -self.radians), seen.shape[-2:])
+        return (self.undo((~seen).float(), image) == 0) & inside.to(seen.device)
+
+    def _turned(self, tensor: Tensor, radians: float) -> Tensor:
+        return sample(tensor.flatten(0, -3), self._sources(tensor, radians)).reshape(tensor.shape)
+
+    def _sources(self, tensor: Tensor, radians: float) -> Tensor:
+        cosine, sine = math.cos(radians), math.sin(radians)
+        matrix = torch.tensor([[cosine, sine], [-sine, cosine]], dtype=torch.float64)
+        centre = (matrix.new_tensor(tensor.shape[-2:]) - 1) / 2
+        return Affine(matrix, centre - matrix @ centre)(pixel_grid(tensor.shape[-2:]))
+
+
 class _Resampling(ImageView):
     geometric = True
     keeps_size = False
+    nearest: bool
 
     def undo(self, output: Tensor, image: Tensor) -> Tensor:
-        return resample(output, image.shape[1:])
+        return resample(output, image.shape[1:], nearest=self.nearest)
+
+    def smooth(self) -> ImageView:
+        linear = copy.copy(self)
+        linear.nearest = False
+        return linear
 
 
 class Resize(_Resampling):
     """Resamples the last axes to `size`."""
 
-    def __init__(self, *size: int) -> None:
-        self.size = _checked_size(size)
+    def __init__(self, *size: int, nearest: bool = False) -> None:
+        self.size, self.nearest = _checked_size(size), nearest
         self.name = f"resize({'x'.join(map(str, self.size))})"
 
     def alter(self, image: Tensor) -> Tensor:
         _need_axes(self, [-len(self.size)], image)
-        return resample(image, (*image.shape[1 : -len(self.size)], *self.size))
+        return resample(image, (*image.shape[1 : -len(self.size)], *self.size), nearest=self.nearest)
 
 
 class Scale(_Resampling):
@@ -205,13 +248,14 @@ class Scale(_Resampling):
     to a quarter of the side.
     """
 
-    def __init__(self, factor: float, *, snap: bool = False) -> None:
+    def __init__(self, factor: float, *, snap: bool = False, nearest: bool = False) -> None:
         self.factor = _checked_factor("a scale", factor, _LARGEST_SCALE)
-        self.snap, self.name = snap, f"scale({factor:g})"
+        self.snap, self.nearest, self.name = snap, nearest, f"scale({factor:g})"
 
     def alter(self, image: Tensor) -> Tensor:
         sides = [(side, _likely_stride(side) if self.snap else 1) for side in image.shape[1:]]
-        return resample(image, [max(1, round(side * self.factor / unit)) * unit for side, unit in sides])
+        size = [max(1, round(side * self.factor / unit)) * unit for side, unit in sides]
+        return resample(image, size, nearest=self.nearest)
 
 
 class Crop(ImageView):
@@ -377,6 +421,9 @@ class Compose(ImageView):
             seen = step.undo_seen(seen, frame, classes)
         return seen
 
+    def smooth(self) -> ImageView:
+        return Compose(*(step.smooth() for step in self.steps))
+
     def _backwards(self, image: Tensor) -> list[tuple[ImageView, Tensor]]:
         """The steps, last first, each with an image of the size that it was given."""
         frames = self._last_frames if self._last_frames and self._last_frames[0] is image else [image]
@@ -385,14 +432,14 @@ class Compose(ImageView):
         return list(zip(self.steps, frames, strict=False))[::-1]
 
 
-def resample(tensor: Tensor, size: Sequence[int]) -> Tensor:
+def resample(tensor: Tensor, size: Sequence[int], *, nearest: bool = False) -> Tensor:
     """Interpolate `[channels, *space]` linearly. Outer edges map to outer edges, so nothing drifts."""
     if tensor.shape[1:] == tuple(size):
         return tensor
     if tensor.dtype == torch.bool:
         # A pixel counts as seen only if all that it was interpolated from was seen.
-        return resample((~tensor).float(), size) == 0
-    mode = "bilinear" if len(size) == 2 else "trilinear"
+        return resample((~tensor).float(), size, nearest=nearest) == 0
+    mode = "nearest-exact" if nearest else "bilinear" if len(size) == 2 else "trilinear"
     return _in_floats(lambda floats: functional.interpolate(floats[None], tuple(size), mode=mode)[0], tensor)
 
 

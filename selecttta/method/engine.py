@@ -92,14 +92,14 @@ class _Cohort:
 
     def add_views(self, copies: Iterator[Copy], readings: Iterator[Reading]) -> None:
         """Take a copy and a reading for each view of the round and each case, and register them."""
-        head, expected, aligned = self.evidence.head, self.evidence.rows[0].raw.transpose(0, 1).shape, []
+        head, originals, aligned = self.evidence.head, self.evidence.rows[0].raw.transpose(0, 1), []
         for _ in self.next_round():
             made, read = [next(copies) for _ in self.cases], [next(readings) for _ in self.cases]
-            raw, seen = head.align(made, read)
-            if raw.shape != expected:
+            raw, seen = head.align(made, read, originals)
+            if raw.shape != originals.shape:
                 raise ModelError(
                     f"the output for the view {made[0].name} has shape {tuple(raw.shape[1:])} and cannot be "
-                    f"registered to the original's {tuple(expected[1:])}"
+                    f"registered to the original's {tuple(originals.shape[1:])}"
                 )
             aligned.append(((raw, seen), read))
         self.evidence = replace(self.evidence, rows=self.evidence.rows + _rows(head, aligned))

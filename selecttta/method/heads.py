@@ -28,8 +28,8 @@ class Head:
     is_exclusive: ClassVar[bool] = True
     is_values: ClassVar[bool] = False
 
-    def align(self, copies: Sequence[Copy], readings: Sequence[Reading]) -> Restored:
-        """One copy of each of several inputs, as raw outputs `[inputs, classes, *space]` in their frame."""
+    def align(self, copies: Sequence[Copy], readings: Sequence[Reading], originals: Tensor) -> Restored:
+        """Each input's copy, as raw outputs in the frame of `originals`: `[inputs, classes, *space]`."""
         return restore_all(copies, [reading.raw for reading in readings])
 
     def probabilities(self, raw: Tensor) -> Tensor:

@@ -43,6 +43,7 @@ from selecttta_vision.models.layers import (
     is_transformer,
 )
 from selecttta_vision.models.registration import Mirrored, checked_copy, checked_pairs, checked_view
+from selecttta_vision.transforms import as_transform
 from selecttta_vision.view_sets import may_coincide
 from selecttta_vision.views import ImageView
 
@@ -191,7 +192,9 @@ class ImageAdapter(Adapter):
         return min(most, self._batch_count(item.pixels, batches=2 if self.dense else 8))
 
     def as_view(self, candidate: Any) -> View | Repair:
-        return checked_view(candidate, dense=self.dense and self.register)
+        moves_back = self.dense and self.register
+        transform = as_transform(candidate, is_tracked=moves_back or bool(self.mirror_pairs))
+        return transform or checked_view(candidate, dense=moves_back)
 
     def may_coincide(self, views: Sequence[View | Repair]) -> bool:
         return may_coincide(views)
@@ -202,7 +205,7 @@ class ImageAdapter(Adapter):
 
     def accept(self, copy: Copy, item: Frame, view: View | Repair) -> Copy:
         pixels, way_back = checked_copy(copy, item.pixels), copy.way_back
-        if self.mirror_pairs and isinstance(view, ImageView) and view.mirrors:
+        if self.mirror_pairs and getattr(way_back, "mirrors", getattr(view, "mirrors", False)):
             way_back = Mirrored(way_back, self.mirror_pairs)
         frame = item._replace(pixels=pixels, given=None)
         return Copy(copy.name, frame, way_back if self.register else _UNREGISTERED, copy.original)
@@ -322,7 +325,7 @@ class ClassifierAdapter(ImageAdapter):
         if output.ndim > 2:
             raise ModelError(
                 f"a classifier returns [batch, classes], and this model returned {tuple(output.shape)}; "
-                'for masks, pass task="segmentation"'
+                'for masks, pass task="segmentation", and for points, task="keypoints"'
             )
         return output.reshape(len(batch), -1).unbind()
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from selecttta import Engine, InputError, Prediction, Settings, Wrapper
+from selecttta import Engine, InputError, Outcome, Prediction, Settings, Wrapper
 from selecttta_vision.files.images import PICTURE_TYPES
 from selecttta_vision.masks.bands import Band, MaskPrediction, bands_of
 from selecttta_vision.models.adapter import Accompanied, ImageAdapter
@@ -82,9 +82,12 @@ class Classifier(_ImageWrapper):
     def _mixed(self, engine: Engine, images: Sequence[Any], given: Any) -> Any:
         outputs, plain_passes = [], []
         for [outcome] in engine.run_inputs(images):
-            outputs.append(outcome.output.to(outcome.reading.raw.dtype))
+            outputs.append(self._as_returned(outcome).to(outcome.reading.raw.dtype))
             plain_passes.append(outcome.reading.notes["packaging"])
         return repack(torch.stack(outputs), plain_passes, given, with_others=True)
+
+    def _as_returned(self, outcome: Outcome) -> Tensor:
+        return outcome.output
 
 
 class Segmenter(_ImageWrapper):

@@ -1,0 +1,1 @@
+"""Keypoints, as coordinates or heatmaps."""
