@@ -1,0 +1,38 @@
+"""The arrays that every remedy works on: `[channels, *space]`, float32, 0 for black and 1 for white."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.float32]
+
+
+def each_plane(function: Callable[[Pixels], Any], pixels: Pixels) -> Pixels:
+    """Apply a function of `[rows, columns]` to every channel, and to every slice of a volume."""
+    planes = np.ascontiguousarray(pixels).reshape(-1, *pixels.shape[-2:])
+    results = np.stack([function(plane) for plane in planes], dtype=np.float32)
+    return results.reshape(*pixels.shape[:-2], *results.shape[1:])
+
+
+def grey(pixels: Pixels) -> Pixels:
+    """`[rows, columns]`: the mean of the channels, in a volume's middle slice."""
+    return middle_slice(pixels).mean(0, dtype=np.float32)
+
+
+def middle_slice(pixels: Pixels) -> Pixels:
+    """`[channels, rows, columns]`"""
+    return pixels if pixels.ndim == 3 else pixels[:, pixels.shape[1] // 2]
+
+
+def smoothed(pixels: Pixels, sigma: float) -> Pixels:
+    return each_plane(lambda plane: cv2.GaussianBlur(plane, (0, 0), sigma), pixels)
+
+
+def resized(pixels: Pixels, size: Sequence[int]) -> Pixels:
+    """To `size` rows and columns."""
+    rows, columns = size
+    method = cv2.INTER_AREA if rows * columns < pixels.shape[-2] * pixels.shape[-1] else cv2.INTER_CUBIC
+    return each_plane(lambda plane: cv2.resize(plane, (columns, rows), interpolation=method), pixels)

@@ -1,0 +1,161 @@
+"""Finds the treatment after which a model knows an image best, by trying those that its pixels call for.
+
+A model may be at home with dark, flat or grainy images, so here the pixels only raise a suspicion.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from selecttta_vision.rescue import blur, noise, remedies, tones
+from selecttta_vision.rescue.planes import Pixels, middle_slice, smoothed
+from selecttta_vision.rescue.remedies import UNTREATED, Diagnosis, Remedy
+
+_CLEAR_LEAD = 0.5
+"""By how much a treatment must lower the strangeness, which is a logarithm."""
+_FAMILIAR = 0.5
+"""Few sound images score lower, so there is nothing to gain below this."""
+_TIE = 0.15
+_GAIN_STEP = 1.3
+_MOST_GAIN_STEPS = 4
+
+
+class Usual(NamedTuple):
+    """The levels of the images that a model knows."""
+
+    mean: Pixels
+    """Per channel."""
+    deviation: float
+
+
+class Survey:
+    """Of the parts of one image, which all get the same treatment."""
+
+    def __init__(
+        self, parts: Sequence[Pixels], usual: Usual, strangeness: Callable[[Sequence[Pixels]], float], first: float
+    ) -> None:
+        self.parts, self.usual, self._strangeness = parts, usual, strangeness
+        self.treatment, self.first, self.best = UNTREATED, first, first
+
+    def run(self) -> Remedy:
+        """Gross faults come first, as they hide the finer ones from the model."""
+        self._try(_speck_remedies, _CLEAR_LEAD)
+        if self._try(partial(_level_remedies, usual=self.usual), _CLEAR_LEAD):
+            self._refine_gain()
+        # No texture looks like colour noise, so that goes unless the model misses it.
+        if not self._try(_colour_noise_remedies, -0.1):
+            self._try(_grain_remedies, _CLEAR_LEAD + _TIE)
+        self._try(partial(_cast_remedies, usual=self.usual), _CLEAR_LEAD)
+        self._try(_blur_remedies, _CLEAR_LEAD)
+        return self.treatment
+
+    def _try(self, diagnose: Callable[[Pixels], Iterable[Remedy]], lead: float) -> bool:
+        """Adopt the remedy after which the model knows the image best, if it leads by enough."""
+        if lead > 0 and self.best < _FAMILIAR + lead:
+            return False
+        sheet = np.concatenate([middle_slice(part) for part in self.parts], axis=1)
+        adopted, to_beat = None, self.best - lead
+        for remedy in diagnose(sheet):
+            parts = [remedy.apply(part) for part in self.parts]
+            if (score := self._strangeness(parts)) < to_beat:
+                # The likeliest comes first, and keeps its place against one that is only as good.
+                adopted, to_beat = (score, parts, self.treatment.then(remedy)), score - _TIE
+            if to_beat < _FAMILIAR:
+                break
+        if adopted:
+            self.best, self.parts, self.treatment = adopted
+        return adopted is not None
+
+    def _refine_gain(self) -> None:
+        for factor in (_GAIN_STEP, 1 / _GAIN_STEP):
+            step = [Remedy("", partial(np.multiply, np.float32(factor)))]
+            for _ in range(_MOST_GAIN_STEPS):
+                if not self._try(lambda _: step, 2 * _TIE):  # noqa: B023
+                    break
+
+
+def _with_room(diagnose: Diagnosis) -> Diagnosis:
+    return lambda pixels: diagnose(pixels) if min(pixels.shape[-2:]) >= remedies.SMALLEST_SIDE else ()
+
+
+_speck_remedies = _with_room(remedies.for_specks)
+
+
+def _level_remedies(pixels: Pixels, usual: Usual) -> Iterator[Remedy]:
+    calm = smoothed(pixels, 1).reshape(len(pixels), -1)
+    # The very brightest spot counts: a field with one cell in it is sparse, and not dark.
+    darkest, offset, brightest = (
+        float((measure(calm, 1) - usual.mean).mean()) / usual.deviation for measure in (np.min, np.mean, np.max)
+    )
+    faults = {
+        "dark": offset < -1 or (offset < -0.25 and brightest < 1.5),
+        "washed out": offset > 1,
+        "flat": brightest - darkest < 2.5,
+    }
+    fault = next((name for name, found in faults.items() if found), None)
+    if fault is None or _is_blank(pixels):
+        return
+    gain = np.full_like(usual.mean, usual.mean.mean() / max(calm.mean(), 1e-3))
+    yield Remedy(f"{fault}: exposure corrected", tones.Curve(gain, 0 * gain))
+    if len(pixels) > 1:
+        yield Remedy(f"{fault}: colours balanced", _balanced(pixels, usual))
+    for power in (0.75, 0.55) if offset < 0 else (1.6,):
+        yield Remedy(f"{fault}: mid tones corrected", _balanced(pixels, usual, power))
+    yield Remedy(f"{fault}: levels stretched", tones.stretch(tones.Levels.of(pixels).joined()))
+    yield Remedy(f"{fault}: contrast restored", _matched(pixels, usual))
+
+
+def _cast_remedies(pixels: Pixels, usual: Usual) -> Iterator[Remedy]:
+    if np.ptp(tones.sampled(pixels).mean(1) - usual.mean) > max(0.7 * usual.deviation, 0.08):
+        yield Remedy("colour cast: colours balanced", _balanced(pixels, usual))
+
+
+def _balanced(pixels: Pixels, usual: Usual, power: float = 1) -> tones.Curve:
+    """Keeps black, and brings each channel to its usual mean."""
+    means = (np.maximum(tones.sampled(pixels), 0) ** power).mean(1)
+    gain = (np.maximum(usual.mean, 0) / np.maximum(means, 1e-3)) ** (1 / power)
+    return tones.Curve(gain, 0 * gain, power)
+
+
+def _matched(pixels: Pixels, usual: Usual) -> tones.Curve:
+    values = tones.sampled(pixels)
+    gain = np.full_like(usual.mean, usual.deviation / max(float(values.std(1).mean()), 1e-4))
+    return tones.Curve(gain, usual.mean - gain * values.mean(1))
+
+
+def _is_blank(pixels: Pixels) -> bool:
+    """Whether there is only noise, which a stretch would turn into things. Smoothing leaves little of it."""
+    spread = float(pixels.std((1, 2)).mean())
+    return spread < 1e-4 or float(smoothed(pixels, 1.5).std((1, 2)).mean()) < 0.25 * spread
+
+
+@_with_room
+def _colour_noise_remedies(pixels: Pixels) -> list[Remedy]:
+    level = noise.noise_level(pixels, colour=True) if len(pixels) == 3 else 0
+    return _denoisers("noise", [level, 0.7 * level, 1.4 * level]) if level > 0.015 else []
+
+
+@_with_room
+def _grain_remedies(pixels: Pixels) -> list[Remedy]:
+    (ratio, step), level = noise.block_step(pixels), noise.noise_level(pixels)
+    if ratio > remedies.BLOCKS and step > max(0.004, level / 3):
+        return _denoisers("JPEG blocks", [1.5 * step, 3 * step])
+    return _denoisers("noise", [0.75 * level, 1.1 * level, 0.55 * level]) if level > 0.012 else []
+
+
+def _denoisers(fault: str, levels: Sequence[float]) -> list[Remedy]:
+    found = [Remedy(f"{fault}: reduced", partial(noise.denoised, level=each)) for each in levels]
+    # An image that was enlarged after the damage has grains larger than a pixel.
+    return [*found, Remedy(f"{fault}: smoothed", partial(smoothed, sigma=1))]
+
+
+@_with_room
+def _blur_remedies(pixels: Pixels) -> list[Remedy]:
+    if blur.sharpness(pixels) > remedies.BLUR or (found := blur.find_blur(pixels)).kind == "none":
+        return []
+    return [
+        Remedy(f"{found.kind}: deblurred", partial(blur.deblurred, blur=found, caution=each)) for each in (0.2, 2)
+    ]
