@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from selecttta import Source, Task, hookimpl
 from selecttta.cli import comma_separated
-from selecttta.hooks import Deferred, Source, Task, ViewFactory, hookimpl
+from selecttta.hooks import Deferred, ViewFactory
+from selecttta_hf.loading import load_pipeline
 
 TASK = "text-classification"
 DEFAULT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -34,7 +36,16 @@ def _is_text_model(model: Any, keywords: Mapping[str, Any]) -> bool:
 def selecttta_tasks() -> list[Task]:
     options = ("tokenizer", "synonyms", "words", "lexicon")
     worth_trying = ("repair", "repair+policy6", "repair+punctuation", "repair+swap_pair")
-    return [Task(TASK, Deferred("selecttta_text.models.choice:adapt"), options, _is_text_model, worth_trying)]
+    return [
+        Task(
+            TASK,
+            Deferred("selecttta_text.models.choice:adapt"),
+            options,
+            _is_text_model,
+            worth_trying,
+            "paper",
+        )
+    ]
 
 
 @hookimpl
@@ -61,16 +72,18 @@ def selecttta_sources() -> list[Source]:
             task=TASK,
             claims=lambda argument: True,
             fallback=True,
+            column="text",
             read=Deferred("selecttta_text.records:read_records"),
-            load=Deferred("selecttta_text.models.choice:load_pipeline"),
+            load=partial(load_pipeline, TASK, "AutoModelForSequenceClassification", "text classifier"),
             default_model=DEFAULT_MODEL,
             prepare=Deferred("selecttta_text.models.choice:truncating"),
             read_options={
                 "column": "the column or field that holds the text",
                 "pair_column": "the one that holds the second text of a pair",
                 "label_column": "the one that holds the true label, where one is needed",
-                "format": "txt, csv, tsv or jsonl (default: by suffix; txt for standard input)",
-                "encoding": "default: utf-8",
+                "format": "txt, csv, tsv, jsonl, json, parquet or xlsx (default: by suffix, else txt)",
+                "encoding": "such as cp1251 (default: detected)",
+                "sheet": "the sheet of a workbook that holds several tables",
             },
             wrap_options={
                 "words": {"type": comma_separated, "help": "your own valid words, with commas"},

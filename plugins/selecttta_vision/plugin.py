@@ -7,8 +7,11 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from selecttta.cli import add_model_flag, add_tta_flags
-from selecttta.hooks import Command, Deferred, Source, Task, hookimpl
+from selecttta import Command, Source, Task, hookimpl
+from selecttta.cli import add_model_flag, add_source_flags, add_tta_flags
+from selecttta.hooks import Deferred
+from selecttta_hf import is_pipeline
+from selecttta_hf.loading import load_pipeline
 from selecttta_vision.files import folders
 
 _OPTIONS = ("output_key", "features", "mirror_pairs", "channels", "batch_size")
@@ -20,57 +23,56 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "image-segmentation": {"views": "hflip", "gate": 0.5},
 }
 
-_CHANNELS: dict[str, Any] = {
-    "type": int,
-    "help": "1 for grey or 3 for colour (default: as the model's first layer)",
+_FLAGS: dict[str, dict[str, Any]] = {
+    "channels": {"type": int, "help": "1 for grey or 3 for colour (default: as the model's first layer)"},
+    "output_key": {"help": "the key of the answer, if the model returns a dict"},
+}
+_MASK_FLAGS = _FLAGS | {
+    "tile": {"type": int, "help": "a tile's side in pixels (default: the whole image at once)"},
+    "halo": {"type": int, "help": "pixels of context on each side of a tile"},
+    "doubt": {"type": float, "help": "the share of doubtful pixels that earns a tile views"},
 }
 MASKS = Source(
     "segmentation",
     folders.is_masked_images,
     Deferred("selecttta_vision.files.ground_truth:MaskedImages"),
-    Deferred("selecttta_vision.models.pipelines:load_segmenter"),
-    wrap_options={"channels": _CHANNELS},
+    partial(load_pipeline, "image-segmentation", "AutoModelForSemanticSegmentation", "segmentation model"),
+    column="image",
+    wrap_options=_MASK_FLAGS,
 )
 PHOTOS = Source(
     "image-classification",
     folders.is_images,
     folders.read_images,
-    Deferred("selecttta_vision.models.pipelines:load_classifier"),
+    partial(load_pipeline, "image-classification", "AutoModelForImageClassification", "image classifier"),
     default_model="microsoft/resnet-50",
-    wrap_options={"channels": _CHANNELS},
+    column="image",
+    wrap_options=_FLAGS,
 )
-
-
-def _is_pipeline(class_name: str, model: Any, keywords: object = None) -> bool:
-    """Asks by name, so that transformers is imported only for those who use it."""
-    return any(kind.__name__ == class_name for kind in type(model).__mro__)
-
-
-def _adapt(pipeline_class: str, adapter: str, model: Any, **options: Any) -> Any:
-    if _is_pipeline(pipeline_class, model):
-        return Deferred(f"selecttta_vision.models.pipelines:{adapter}PipelineAdapter")(model, **options)
-    return Deferred(f"selecttta_vision.models.adapters:{adapter}Adapter")(model, **options)
 
 
 @hookimpl
 def selecttta_tasks() -> list[Task]:
-    classifying, segmenting = "ImageClassificationPipeline", "ImageSegmentationPipeline"
-    classifier = partial(_adapt, classifying, "Classifier")
-    segmenter = partial(_adapt, segmenting, "Segmenter")
+    masks = partial(
+        Task,
+        adapt=Deferred("selecttta_vision.models.choice:segmenter"),
+        options=_MASK_OPTIONS,
+        ablated="paper",
+        scorer=Deferred("selecttta_vision.masks.dice:scorer_for"),
+    )
     return [
         Task(
             "image-classification",
-            classifier,
+            Deferred("selecttta_vision.models.choice:classifier"),
             _OPTIONS,
-            partial(_is_pipeline, classifying),
+            partial(is_pipeline, "ImageClassificationPipeline"),
             worth_trying=("hflip", "flip_zoom", "five_crop", "light"),
+            ablated="paper",
         ),
-        Task("segmentation", segmenter, _MASK_OPTIONS, worth_trying=("flips", "flip_shift", "light")),
-        Task(
+        masks("segmentation", worth_trying=("flips", "flip_shift", "light")),
+        masks(
             "image-segmentation",
-            segmenter,
-            _MASK_OPTIONS,
-            partial(_is_pipeline, segmenting),
+            recognises=partial(is_pipeline, "ImageSegmentationPipeline"),
             worth_trying=("hflip", "five_crop"),
         ),
     ]
@@ -113,11 +115,7 @@ def _segment_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("images", nargs="+", metavar="IMAGE", help="image files, or folders of them")
     parser.add_argument("--out", required=True, metavar="DIR", help="the folder for the results")
     add_model_flag(parser, required=True)
-    parser.add_argument("--channels", **_CHANNELS)
-    parser.add_argument("--output-key", help="the key of the mask, if the model returns a dict")
-    parser.add_argument("--tile", type=int, help="a tile's side in pixels (default: the whole image at once)")
-    parser.add_argument("--halo", type=int, help="pixels of context on each side of a tile")
-    parser.add_argument("--doubt", type=float, help="the share of doubtful pixels that earns a tile views")
+    add_source_flags(parser, MASKS)
     add_tta_flags(parser)
     parser.set_defaults(progress=True, stream=True)
 

@@ -5,11 +5,14 @@ import os
 import re
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from selecttta import Command, Source, hookimpl
 from selecttta.cli import add_tta_flags
-from selecttta.hooks import Command, Deferred, Source, hookimpl
+from selecttta.hooks import Deferred
+from selecttta.io import open_text
 
 WEIGHTS = Source(
     "segmentation",
@@ -103,8 +106,8 @@ def _report_each(outcomes: Mapping[str, object]) -> int:
 
 def _holds_traces(argument: str) -> bool:
     for labels in Path(argument).glob("*.csv") if os.path.isdir(argument) else ():
-        with labels.open(encoding="utf-8-sig", errors="replace") as file:
-            if {"row", "column"} <= set(re.findall(r"\w+", file.readline(200).lower())):
+        with open_text(labels.open("rb")) as file, suppress(UnicodeError):
+            if {"row", "column"} <= set(re.findall(r"\w+", file.read(1000).lower())):
                 return True
     return False
 

@@ -8,12 +8,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from selecttta.errors import ModelError
+from selecttta import ModelError, Reading
 from selecttta.forward import frozen
-from selecttta.method.adapter import Reading
-from selecttta.method.engine import Engine
 from selecttta_text.models.adapter import TextAdapter
-from selecttta_text.models.wrappers import EstimatorWrapper
 from selecttta_text.words import Item
 
 
@@ -75,6 +72,3 @@ class EstimatorAdapter(FunctionAdapter):
         import joblib
 
         return str(joblib.hash(self.model))
-
-    def wrapper(self, engine: Engine) -> EstimatorWrapper:
-        return EstimatorWrapper(engine)

@@ -1,17 +1,15 @@
 """Lets `selecttta evaluate` score logs: a folder of tracks cut from scans, each with a CSV of its trace."""
 
-import csv
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from selecttta.errors import InputError
-from selecttta.evaluation.scorers import Scorer
-from selecttta.hooks import Record
-from selecttta.method.roles import Floats as Tallies
+from selecttta import InputError, Record, Scorer
+from selecttta.io import Table
 from selecttta_vision.files.folders import images_in
 from selecttta_welllog.arrays import Floats, Pixels
 from selecttta_welllog.choose.curves import tracers
@@ -51,22 +49,15 @@ def read_windows(source: str, labelled: bool = False) -> list[Record]:
 def _read_trace(path: Path, scan: Scan) -> Floats:
     """[line, (row, solid column, dashed column)]"""
     points = []
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        delimiter = max(",;\t", key=file.readline().count)
-        file.seek(0)
-        reader = csv.reader(file, delimiter=delimiter)
-        header = [name.strip().lower() for name in next(reader, [])]
-        for cells in (cells for cells in reader if "".join(cells).strip()):
-            try:
-                line = dict(zip(header, cells, strict=True))
-                point = [float(line["row"]), *(float(line.get(name) or "nan") for name in _COLUMNS.values())]
-            except (KeyError, ValueError):
-                raise InputError(
-                    f"{path}, line {reader.line_num}: expected numbers under row,column[,dashed]"
-                ) from None
-            if not 0 <= point[0] < scan.height or any(x < 0 or x > scan.width for x in point[1:]):
-                raise InputError(f"{path}, line {reader.line_num}: the point is outside its image")
-            points.append(point)
+    for row in Table(path, ["row"]):
+        cells = row.plain()
+        try:
+            point = [float(cells["row"]), *(float(cells.get(name, "nan")) for name in _COLUMNS.values())]
+        except (KeyError, ValueError):
+            raise InputError(f"{path}, line {row.line}: expected numbers under row,column[,dashed]") from None
+        if not 0 <= point[0] < scan.height or any(x < 0 or x > scan.width for x in point[1:]):
+            raise InputError(f"{path}, line {row.line}: the point is outside its image")
+        points.append(point)
     if scan.width < NARROWEST_TRACK or np.isnan(np.reshape(points, (-1, 3))[:, 1]).all():
         raise InputError(
             f"{path} needs a solid curve's columns, on an image {NARROWEST_TRACK} or more pixels wide"
@@ -81,7 +72,7 @@ class CurveScorer(Scorer):
     higher_is_better = False
     is_share = False
 
-    def tally(self, answers: Tensor, target: _Truth) -> Tallies:
+    def tally(self, answers: Tensor, target: _Truth) -> NDArray[np.float64]:
         tallies = np.full((len(answers), len(_COLUMNS), 2), np.nan)
         for tally, maps in zip(tallies, (answers[:, 1:] * 255).round().byte().cpu().numpy(), strict=True):
             known = [dashed for dashed in (False, True) if not np.isnan(target.places[int(dashed)]).all()]
@@ -94,10 +85,10 @@ class CurveScorer(Scorer):
                 tally[style] = error.mae if error.coverage else 1, error.coverage
         return tallies.reshape(len(answers), -1)
 
-    def values(self, tallies: Tallies) -> Tallies:
+    def values(self, tallies: Floats) -> NDArray[np.float64]:
         return tallies[..., 0]
 
-    def metrics(self, tallies: Tallies, one_pass: Tallies) -> dict[str, float]:
+    def metrics(self, tallies: Floats, one_pass: Floats) -> dict[str, float]:
         names = [f"{style}_{measure}" for style in _COLUMNS for measure in ("mae", "coverage")]
         known = zip(names, tallies.T, strict=True)
         return {name: float(np.nanmean(column)) for name, column in known if not np.isnan(column).all()}
