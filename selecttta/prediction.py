@@ -1,14 +1,16 @@
 """One input's answer, with the views behind it."""
 
-import html
+from base64 import b64encode
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from selecttta.io.render import format_table, html_table, printable
+from selecttta.io.render import format_table, printable, render_page
+
+_COUNTS_FROM = 0.005
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,16 @@ class ViewReport:
     confidence: float | None
     similarity: float
     role: str
+    share: float | None = None
+    """How much of the answer came from it. None unless the views were mixed by STTA."""
+    picture: bytes | None = field(default=None, compare=False, repr=False)
+    """The altered input as a small JPEG, where it is an image."""
+    similar_to: str = field(default="the original", compare=False, repr=False)
+
+    @property
+    def counted(self) -> bool:
+        """Whether it had a say in the answer."""
+        return self.share is None or self.share >= _COUNTS_FROM
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -45,6 +57,8 @@ class Prediction:
     """Whether the views changed the label or, for independent labels, any yes or no."""
     similarity_from: str
     """"features", or "outputs" for a model that has no features."""
+    picture: bytes | None = None
+    """The input as a small JPEG, where it is an image that got views."""
 
     @property
     def score(self) -> float:
@@ -66,21 +80,56 @@ class Prediction:
             facts.append("similarity from outputs")
         return f"{answer} ({'; '.join(facts)})"
 
-    def _rows(self) -> list[list[str]]:
-        rows = [["role", "votes", "view", "label", "confidence", "similarity", "input"]]
-        for view, votes in Counter(self.views).items():
-            confidence = "-" if view.confidence is None else f"{view.confidence:.3f}"
-            cells = [view.name, view.label or "-", confidence, f"{view.similarity:.4f}", view.content or ""]
-            rows.append([view.role, str(votes), *cells])
-        return rows if self.content is not None else [row[:-1] for row in rows]
-
     def __repr__(self) -> str:
         lines = [] if self.content is None else [printable(self.content)]
         lines.append(printable(self._summary()))
         if self.views:
-            lines.append(format_table(self._rows()))
+            lines += [format_table(view_rows(self.views)), *legend(self.views)]
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        heading = f"<p>{html.escape(self.content or '')}<br><b>{html.escape(self._summary())}</b></p>"
-        return heading + (html_table(self._rows()) if self.views else "")
+        pictures = [("as given", self.picture)]
+        return views_page(self._summary(), self.views, pictures, self.content)
+
+
+def view_rows(views: Sequence[ViewReport]) -> list[list[str]]:
+    """A header, and a row for each distinct view. Columns that no view fills are left out."""
+    rows = [["role", "votes", "view", "label", "confidence", "similarity", "share", "input"]]
+    for view, votes in Counter(views).items():
+        confidence = "" if view.confidence is None else f"{view.confidence:.3f}"
+        share = "" if view.share is None else f"{votes * view.share:4.0%}{' *' * view.counted}"
+        cells = [view.name, view.label or "", confidence, f"{view.similarity:.4f}", share, view.content or ""]
+        rows.append([view.role, str(votes), *cells])
+    filled = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    return [list(row) for row in zip(*filled, strict=True)]
+
+
+def legend(views: Sequence[ViewReport]) -> list[str]:
+    """The lines that explain a table of these views."""
+    lines = [
+        f"Similarity is to {views[0].similar_to}.",
+        "Roles go by rank: gold is sure and similar, bonus only sure, potential only similar, risk neither.",
+    ]
+    if shares := [view.share for view in views if view.share is not None]:
+        lines.append(f"* marks the views that counted. The original's share is {abs(1 - sum(shares)):.0%}.")
+    return lines
+
+
+def views_page(
+    summary: str,
+    views: Sequence[ViewReport],
+    pictures: Sequence[tuple[str, bytes | None]],
+    content: str | None = None,
+) -> str:
+    """For a notebook: the given pictures and those of the views, then their table and its legend."""
+    figures = [(name, picture, None) for name, picture in pictures]
+    figures += [(view.name, view.picture, view) for view in dict.fromkeys(views)]
+    return render_page(
+        __package__,
+        "prediction.html",
+        content=content,
+        summary=summary,
+        figures=[(name, b64encode(picture).decode(), view) for name, picture, view in figures if picture],
+        rows=view_rows(views),
+        legend=legend(views) if views else (),
+    )

@@ -33,7 +33,7 @@ class Wrapper:
 
     def explain(self, inputs: Any) -> list[Prediction]:
         """One Prediction per input, with each view's confidence, similarity and role."""
-        return [outcome.prediction() for outcome in self.outcomes(inputs)]
+        return [outcome.prediction(pictures=True) for outcome in self.outcomes(inputs)]
 
     def outcomes(self, inputs: Iterable[Any]) -> Iterator[Outcome]:
         return itertools.chain.from_iterable(self.engine.run_inputs(inputs))

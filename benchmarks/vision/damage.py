@@ -23,7 +23,9 @@ def turned(image, rng):
 
 @on_levels
 def dark(levels, rng):
-    return rng.uniform(0.08, 0.3) * levels ** rng.uniform(1, 1.8) + rng.normal(0, rng.uniform(0, 0.006), levels.shape)
+    return rng.uniform(0.08, 0.3) * levels ** rng.uniform(1, 1.8) + rng.normal(
+        0, rng.uniform(0, 0.006), levels.shape
+    )
 
 
 @on_levels
@@ -78,7 +80,13 @@ def framed(image, rng):
         for top in range(height // 8, height, 22):
             draw.text((10, top), "Posted on Monday. Reply, share or save " * rng.integers(1, 3), fill="grey")
         draw.rectangle((0, 0, width, height // 10), fill=tuple(rng.integers(256, size=3).tolist()))
-    page.paste(image, [round((whole - side) * rng.uniform(0.2, 0.8)) for whole, side in zip(page.size, image.size, strict=True)])
+    page.paste(
+        image,
+        [
+            round((whole - side) * rng.uniform(0.2, 0.8))
+            for whole, side in zip(page.size, image.size, strict=True)
+        ],
+    )
     return page
 
 
@@ -105,4 +113,8 @@ KINDS = {
 
 def damaged(path, kind):
     image = Image.open(path).convert("RGB")
-    return image if kind == "clean" else KINDS[kind](image, np.random.default_rng(list(f"{kind}{path.name}".encode())))
+    return (
+        image
+        if kind == "clean"
+        else KINDS[kind](image, np.random.default_rng(list(f"{kind}{path.name}".encode())))
+    )

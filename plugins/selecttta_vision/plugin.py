@@ -16,11 +16,11 @@ from selecttta_vision.files import folders
 
 _OPTIONS = ("output_key", "features", "mirror_pairs", "channels", "batch_size")
 _MASK_OPTIONS = (*_OPTIONS, "tile", "halo", "doubt", "register")
-_DEFAULTS: dict[str, dict[str, Any]] = {
-    "image-classification": {"views": "flip_zoom", "gate": 0.55},
-    "segmentation": {"views": "flip_shift", "gate": 0.5},
-    # These models often have a hundred classes or more, and each view holds a map of every one.
-    "image-segmentation": {"views": "hflip", "gate": 0.5},
+_GATES = {"image-classification": 0.55, "segmentation": 0.5, "image-segmentation": 0.5}
+_PAPER_VIEWS = {
+    "image-classification": "flip_zoom",
+    "segmentation": "flip_shift",
+    "image-segmentation": "hflip",
 }
 
 _FLAGS: dict[str, dict[str, Any]] = {
@@ -80,19 +80,20 @@ def selecttta_tasks() -> list[Task]:
 
 @hookimpl
 def selecttta_views(task: str) -> Mapping[str, Any] | None:
-    if task not in _DEFAULTS:
+    if task not in _GATES:
         return None
     from selecttta_vision.view_sets import NAMED, named
 
-    return {name: partial(named, name) for name in NAMED}
+    rescue = Deferred("selecttta_vision.rescue.repairs:rescue")
+    return {"rescue": rescue, **{name: partial(named, name) for name in NAMED}}
 
 
 @hookimpl
 def selecttta_presets(task: str) -> Mapping[str, Mapping[str, Any]] | None:
-    if task not in _DEFAULTS:
+    if task not in _GATES:
         return None
-    paper = {"views": _DEFAULTS[task]["views"], "adaptive": False, "alpha": 0.5}
-    return {"default": _DEFAULTS[task], "paper": paper}
+    paper = {"views": _PAPER_VIEWS[task], "adaptive": False, "alpha": 0.5}
+    return {"default": {"views": "rescue", "gate": _GATES[task]}, "paper": paper}
 
 
 @hookimpl

@@ -42,6 +42,8 @@ class ImageView(View):
     """Whether the view turns a left hand into a right hand."""
     geometric = False
     """Whether it only moves pixels, so that the range of their values does not matter."""
+    corner: tuple[float, float] | None = None
+    """The one that it looks at, from (0, 0) at the top left to (1, 1)."""
 
     @property
     def moves_planes_alike(self) -> bool:
@@ -228,6 +230,7 @@ class Crop(ImageView):
             _checked_size(size) if isinstance(size, Sequence) else _checked_factor("a crop's share", size, 1)
         )
         self.at, self.name = at, f"crop({at})"
+        self.corner = None if at == "centre" else _ANCHORS[at]
 
     def alter(self, image: Tensor) -> Tensor:
         return image[self._box(image)]
@@ -259,6 +262,7 @@ class Zoom(ImageView):
         if _checked_factor("a zoom", factor, _LARGEST_SCALE) < 1:
             raise ViewError(f"a zoom must be at least 1, not {factor!r}; Scale makes an image smaller")
         self.crop = Crop(1 / factor, at)
+        self.corner = self.crop.corner
         self.name = f"zoom({factor:.3g}{'' if at == 'centre' else f', {at}'})"
 
     def alter(self, image: Tensor) -> Tensor:
@@ -351,6 +355,7 @@ class Compose(ImageView):
         self.keeps_size = all(step.keeps_size for step in steps)
         self.loses_pixels = any(step.loses_pixels for step in steps)
         self.mirrors = sum(step.mirrors for step in steps) % 2 == 1
+        self.corner = next((step.corner for step in steps if step.corner), None)
         self._last_frames: list[Tensor] = []
 
     @property

@@ -75,6 +75,10 @@ class Adapter(ABC):
         """The item as a Prediction shows it, where it is small enough to keep."""
         return None
 
+    def picture(self, item: Any) -> bytes | None:
+        """A small JPEG of the item, which `explain` shows in a notebook."""
+        return None
+
     def fingerprint(self) -> str | None:
         """A digest of all that decides what `run` returns. With None, no result is reused from disk."""
         return weights_digest(self.model) if isinstance(self.model, nn.Module) else None

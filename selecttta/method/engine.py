@@ -36,6 +36,7 @@ class _Case:
     plan: Sequence[Copy | View]
     """Repaired copies, then the views that will make the others when their turn comes."""
     damage: float
+    trials: int
     views: list[ViewRun] = field(default_factory=list)
     keys_run: set[bytes] = field(default_factory=set)
     outcome: Outcome = field(init=False)
@@ -56,7 +57,7 @@ class _Case:
     def note(self, copy: Copy, key: bytes | None) -> None:
         is_new = key is None or (key != self.key and key not in self.keys_run)
         self.keys_run.add(key or b"")
-        self.views.append(ViewRun(copy.name, self.adapter.describe(copy.item), is_new))
+        self.views.append(ViewRun(copy.name, copy.item, is_new))
 
 
 @dataclass(eq=False)
@@ -71,12 +72,14 @@ class _Cohort:
         done, planned, gate = self.evidence.n_views, len(self.cases[0].plan), self.cases[0].adapter.gate
         return range(done, min(done + gate.round_size(planned), planned) if self.is_gated else planned)
 
-    def release(self, going_on: Sequence[bool]) -> bool:
+    def release(self, going_on: Sequence[bool], rule: Settings | None) -> bool:
         """Give the other cases their outcomes and drop them. Returns whether any case is left."""
         shared = self.evidence
         for place, case in enumerate(self.cases):
             if not going_on[place]:
-                case.outcome = Outcome(case.adapter, case.item, case.reading, case.views, shared, place)
+                case.outcome = Outcome(
+                    case.adapter, case.item, case.reading, case.views, shared, place, case.trials, rule
+                )
         staying = [place for place, goes_on in enumerate(going_on) if goes_on]
         if 0 < len(staying) < len(self.cases):
             self.cases, self.evidence = [self.cases[place] for place in staying], shared.of(staying)
@@ -155,29 +158,30 @@ class Engine:
         readings = _read(self.adapter.run, items, self._keys(items), known)
         cases = [self._plan(item, reading) for item, reading in zip(items, readings, strict=True)]
         cohorts = [self._cohort(alike) for alike in grouped(cases, _Case.kind)]
-        while cohorts := [cohort for cohort in cohorts if cohort.release(self._going_on(cohort))]:
+        rule = self.settings if self.aggregator is stta else None
+        while cohorts := [cohort for cohort in cohorts if cohort.release(self._going_on(cohort), rule)]:
             self._run_round(cohorts, known)
         return [case.outcome for case in cases]
 
     def _plan(self, item: Any, reading: Reading) -> _Case:
         adapter, n_views = self.adapter, self.settings.n_views
-        repaired, damage = [], 0.0
-        for repair in self.repairs if n_views != 0 else ():
-            proposal = repair.propose(adapter.offer(item, repair))
-            repaired += [adapter.accept(Copy(*copy), item, repair) for copy in proposal.views]
-            damage = max(damage, proposal.damage)
+        found = [each.examine(item, reading, adapter, self.settings) for each in self.repairs if n_views != 0]
+        repaired = [Copy(*copy) for each in found for copy in each.views]
+        trials = sum(each.trials for each in found)
         if not repaired:
-            turns = take_turns(self.views, n_views, lambda view: view.varies(adapter.offer(item, view)))
-            return _Case(adapter, item, reading, turns, 0.0)
+            views = [*(view for each in found for view in each.if_sound), *self.views]
+            turns = take_turns(views, n_views, lambda view: view.varies(adapter.offer(item, view)))
+            return _Case(adapter, item, reading, turns, 0.0, trials)
         # Random edits of a damaged input keep its damage, and would outvote the repairs.
         plan: list[Copy | View] = [*repaired, *(view for view in self.views if not view.random)]
-        return _Case(adapter, item, reading, plan[:n_views], damage)
+        return _Case(adapter, item, reading, plan[:n_views], max(each.damage for each in found), trials)
 
     def _cohort(self, cases: Sequence[_Case]) -> _Cohort:
         readings = [case.reading for case in cases]
         head = self.adapter.head(readings[0])
         rows = _rows(head, [((stacked([reading.raw for reading in readings]), None), readings)])
-        evidence = Evidence.begin(head, self.adapter.judge, rows, np.array([case.damage for case in cases]))
+        judge = next((repair.judge for repair in self.repairs if repair.judge), self.adapter.judge)
+        evidence = Evidence.begin(head, judge, rows, np.array([case.damage for case in cases]))
         is_gated = self.settings.adaptive and not (head.is_values or cases[0].is_repaired)
         return _Cohort(cases, is_gated, evidence)
 

@@ -38,9 +38,13 @@ class Row(NamedTuple):
 
 
 class _Judge(Protocol):
+    def similar_to(self, evidence: "Evidence") -> str: ...
+
     def scores(self, evidence: "Evidence") -> Floats: ...
 
     def trust(self, evidence: "Evidence") -> Floats: ...
+
+    def votes(self, evidence: "Evidence") -> Floats: ...
 
 
 @dataclass(eq=False)

@@ -11,6 +11,10 @@ from selecttta.method.roles import Floats, cosine_distances
 class Judge:
     """The paper's: a view is good if the model is sure of it and it lies close to the original."""
 
+    def similar_to(self, evidence: Evidence) -> str:
+        """What `distance` is measured from, in words."""
+        return "the original"
+
     def scores(self, evidence: Evidence) -> Floats:
         """`[2, inputs, views]`: confidence, then distance. A view's scores do not depend on other views."""
         return np.stack([self.confidence(evidence), self.distance(evidence)])
@@ -18,6 +22,10 @@ class Judge:
     def trust(self, evidence: Evidence) -> Floats:
         """The share of alpha that each original keeps."""
         return 1 - evidence.damage
+
+    def votes(self, evidence: Evidence) -> Floats:
+        """`[inputs, views]`: the share of its vote that each view keeps."""
+        return np.ones((len(evidence.damage), evidence.n_views))
 
     def confidence(self, evidence: Evidence) -> Floats:
         counts = np.array(evidence.focus.counts)

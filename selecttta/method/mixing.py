@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from selecttta.method.evidence import Evidence
+from selecttta.method.roles import Floats
 from selecttta.settings import ROLES, Settings
 from selecttta.tensors import stacked
 
@@ -23,17 +26,37 @@ def for_many_inputs(aggregator: Aggregator) -> Aggregator:
 
 def blend(evidence: Evidence, kept: Tensor, alpha: float | Tensor) -> Tensor:
     """The original at alpha times its trust, and the mean of the `kept` views (`[..., inputs, views]`)."""
-    original, trust = evidence.original, evidence.judge.trust(evidence)
+    original, trust, votes = evidence.original, evidence.judge.trust(evidence), evidence.judge.votes(evidence)
+    space = (1,) * (original.ndim - 2)
     if (trust != 1).any():
-        alpha = alpha * original.new_tensor(trust).reshape(-1, *[1] * (original.ndim - 2))
+        alpha = alpha * original.new_tensor(trust).reshape(-1, *space)
+    if (votes != 1).any():
+        kept = kept * torch.from_numpy(votes)
+        best = kept.amax(-1).to(original)
+        alpha = _against(alpha, best.reshape(*best.shape[:-1], 1, -1, *space))
     return original.lerp(evidence.mean(weights=torch.nn.functional.pad(kept, (1, 0))), 1 - alpha)
+
+
+def _against(weight: Any, best_vote: Any) -> Any:
+    """The original's weight. The views together are as strong as the best of them, and it gets the rest."""
+    return (weight + 1e-30) / (weight + (1 - weight) * best_vote + 1e-30)
+
+
+def _kept(evidence: Evidence, settings: Settings) -> NDArray[np.bool_]:
+    return np.array([role in settings.roles for role in ROLES])[evidence.roles]
 
 
 @for_many_inputs
 def stta(evidence: Evidence, settings: Settings) -> Tensor:
     """The original at weight alpha, and the views of the chosen roles for the rest."""
-    chosen = np.array([role in settings.roles for role in ROLES])
-    return blend(evidence, torch.from_numpy(chosen[evidence.roles]), settings.alpha)
+    return blend(evidence, torch.from_numpy(_kept(evidence, settings)), settings.alpha)
+
+
+def shares(evidence: Evidence, settings: Settings) -> Floats:
+    """`[inputs, views]`: how much of the answer `stta` takes from each view."""
+    votes = _kept(evidence, settings) * evidence.judge.votes(evidence)
+    rest = 1 - _against(settings.alpha * evidence.judge.trust(evidence), votes.max(1))
+    return np.asarray(votes * (rest / np.maximum(votes.sum(1), 1e-30))[:, None])
 
 
 def mix(evidence: Evidence, aggregator: Aggregator, settings: Settings) -> Tensor:

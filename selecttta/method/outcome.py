@@ -12,15 +12,16 @@ from selecttta.method.adapter import Adapter
 from selecttta.method.copies import Reading
 from selecttta.method.evidence import Evidence
 from selecttta.method.heads import Head
+from selecttta.method.mixing import shares
 from selecttta.prediction import Prediction, ViewReport
-from selecttta.settings import ROLES
+from selecttta.settings import ROLES, Settings
 
 
 class ViewRun(NamedTuple):
     """What is kept of a copy once it has run."""
 
     name: str
-    content: str | None
+    item: Any
     is_new: bool
     """Whether it differs from the item and from the item's earlier copies."""
 
@@ -38,6 +39,9 @@ class Outcome:
     """Of all the items that were mixed together."""
     place: int
     """Which of them this is."""
+    trials: int
+    rule: Settings | None
+    """Those by which STTA mixed it. None for another aggregator."""
 
     @property
     def head(self) -> Head:
@@ -67,7 +71,7 @@ class Outcome:
 
     def passes_for(self, n_views: int) -> int:
         """How many distinct items the original and the first views make."""
-        return 1 + sum(view.is_new for view in self.views[:n_views])
+        return 1 + self.trials + sum(view.is_new for view in self.views[:n_views])
 
     @property
     def labels(self) -> Sequence[str]:
@@ -76,24 +80,28 @@ class Outcome:
             raise OptionError(f"labels names {len(labels)} classes, but the model has {self.head.classes}")
         return labels
 
-    def view_reports(self) -> tuple[ViewReport, ...]:
+    def view_reports(self, *, pictures: bool = False) -> tuple[ViewReport, ...]:
         if not self.views:
             return ()
         shared, labels, place = self.shared, self.labels, self.place
         confidence, distance = shared.confidence, shared.distance
+        weights = None if self.rule is None else shares(shared, self.rule)[place]
         return tuple(
             ViewReport(
                 view.name,
-                view.content,
+                self.adapter.describe(view.item),
                 labels[shared.verdicts[place][0][1 + index]] if self.reading.raw.ndim == 1 else None,
                 None if confidence is None else float(confidence[place, index]),
                 1 - float(distance[place, index]),
                 ROLES[shared.roles[place, index]],
+                None if weights is None else float(weights[index]),
+                self.adapter.picture(view.item) if pictures else None,
+                shared.judge.similar_to(shared),
             )
             for index, view in enumerate(self.views)
         )
 
-    def prediction(self) -> Prediction:
+    def prediction(self, *, pictures: bool = False) -> Prediction:
         """The small record of this answer."""
         original, mixed = (each[self.place].copy() for each in self.shared.on_host)
         (leaders, agrees), labels = self.shared.verdicts[self.place], self.labels
@@ -107,7 +115,8 @@ class Outcome:
             original_label=labels[leaders[0]],
             original_probabilities=original,
             content=self.adapter.describe(self.item),
-            views=self.view_reports(),
+            picture=self.adapter.picture(self.item) if pictures and self.views else None,
+            views=self.view_reports(pictures=pictures),
             passes=self.passes,
             agreement=sum(agrees[1:-1]) / self.n_views if has_votes else None,
             changed=has_votes and (not agrees[0] or leaders[0] != leaders[-1]),

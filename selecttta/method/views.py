@@ -11,8 +11,10 @@ from torch import Tensor
 
 from selecttta.errors import ViewError
 from selecttta.forward import lock_for
-from selecttta.method.copies import Copy, Restored, WayBack
+from selecttta.method.copies import Copy, Reading, Restored, WayBack
+from selecttta.method.judge import Judge
 from selecttta.seeds import seeded_globals
+from selecttta.settings import Settings
 from selecttta.tensors import equal
 
 DRAWS_PER_RANDOM_VIEW = 4
@@ -107,6 +109,10 @@ class Repairs(NamedTuple):
     """Copies, or their names and items, likeliest first. A copy that stands twice gets two votes."""
     damage: float = 0.0
     """From 0 to 1. The original's weight falls from alpha to alpha * (1 - damage)."""
+    if_sound: Sequence[View] = ()
+    """Views that suit this input if it gets no copies. They wait behind the gate."""
+    trials: int = 0
+    """Passes that the repair has spent on finding its copies."""
 
 
 class Repair:
@@ -114,6 +120,13 @@ class Repair:
 
     name = "repair"
     most_views = 8
+    judge: Judge | None = None
+    """Takes the place of the adapter's."""
+
+    def examine(self, item: Any, reading: Reading, adapter: Any, settings: Settings) -> Repairs:
+        """Define this in place of `propose` to see the first pass too. Its copies are ready to run."""
+        proposal = self.propose(adapter.offer(item, self))
+        return proposal._replace(views=[adapter.accept(Copy(*copy), item, self) for copy in proposal.views])
 
     def propose(self, item: Any) -> Repairs:
         """Repaired copies of a damaged input, and none for a sound one."""

@@ -13,7 +13,11 @@ from torch import Tensor
 
 from selecttta import Head, Outcome, ViewReport
 from selecttta.io import format_table
+from selecttta.prediction import legend, view_rows, views_page
 from selecttta_vision.masks.tiles import blend
+from selecttta_vision.rescue.span import thumbnail
+
+_THUMBNAIL_SOURCE = 256
 
 
 class TileReport(NamedTuple):
@@ -22,6 +26,8 @@ class TileReport(NamedTuple):
     box: tuple[slice, ...]
     views: tuple[ViewReport, ...]
     passes: int
+    picture: bytes | None = None
+    """The tile as a small JPEG. Only the first of an image's tiles to get views has pictures."""
 
 
 @dataclass(frozen=True)
@@ -109,28 +115,52 @@ class MaskPrediction:
         """Per tile, on average."""
         return sum(tile.passes for tile in self.tiles) / len(self.tiles)
 
-    def __repr__(self) -> str:
+    def _summary(self) -> str:
         size = " x ".join(map(str, self.uncertainty.shape))
         with_views = sum(bool(tile.views) for tile in self.tiles)
-        summary = (
+        return (
             f"{size} mask; {with_views} of {len(self.tiles)} tiles got views; "
             f"{self.passes:.1f} passes per tile; mean uncertainty {self.uncertainty.mean():.3f}"
         )
-        counts = Counter((view.name, view.role) for tile in self.tiles for view in tile.views)
-        rows = [[name, role, str(tiles)] for (name, role), tiles in counts.items()]
-        return f"{summary}\n{format_table([['view', 'role', 'tiles'], *rows])}" if rows else summary
+
+    def __repr__(self) -> str:
+        if not self.views:
+            return self._summary()
+        if len(self.tiles) == 1:
+            return "\n".join([self._summary(), format_table(view_rows(self.views)), *legend(self.views)])
+        views = [view for tile in self.tiles for view in tile.views]
+        counted = Counter((view.name, view.role) for view in views if view.counted)
+        counts = Counter((view.name, view.role) for view in views)
+        rows = [[*key, str(tiles), str(counted[key])] for key, tiles in counts.items()]
+        table = format_table([["view", "role", "tiles", "counted in"], *rows])
+        return "\n".join([self._summary(), table, *legend(self.views)[:2]])
+
+    def _repr_html_(self) -> str:
+        shown = next((tile for tile in self.tiles if tile.views), self.tiles[0])
+        step = max(1, min(self.uncertainty.shape) // _THUMBNAIL_SOURCE)
+        scores = torch.from_numpy(self.probabilities[..., ::step, ::step])
+        classes = scores if self.mask is None or len(scores) == 1 else scores.argmax(0, keepdim=True)
+        pictures = [
+            ("mask", thumbnail(classes[:1] / classes[:1].abs().max().clamp_min(1))),
+            ("as given" if len(self.tiles) == 1 else "the first tile with views", shown.picture),
+        ]
+        return views_page(self._summary(), shown.views, pictures)
 
 
-def bands_of(parts: Iterator[Outcome], *, reports: bool = True) -> Iterator[Band]:
+def bands_of(parts: Iterator[Outcome], *, reports: bool = True, pictures: bool = False) -> Iterator[Band]:
     """One image's bands, from the outcomes of its tiles. Without `reports`, a band has no tiles or spread."""
     first = next(parts)
     head, labels, layout = first.head, first.labels, first.item.tile.layout
     tiles: list[TileReport] = []
 
     def output_of(outcome: Outcome) -> Tensor:
+        nonlocal pictures
         if not reports:
             return outcome.output
-        tiles.append(TileReport(outcome.item.tile.box, outcome.view_reports(), outcome.passes))
+        views = outcome.view_reports(pictures=pictures)
+        picture = outcome.adapter.picture(outcome.item) if pictures and views else None
+        pictures = pictures and not views
+        tiles.append(TileReport(outcome.item.tile.box, views, outcome.passes, picture))
         return torch.cat([outcome.output, _spread(outcome)]) if head.is_values else outcome.output
 
     for rows, blended in blend(layout, map(output_of, itertools.chain([first], parts))):

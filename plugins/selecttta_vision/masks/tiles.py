@@ -43,6 +43,8 @@ class Tile(NamedTuple):
     layout: Sequence[Sequence[Span]]
     """The spans of all the image's tiles along each axis."""
     spans: tuple[Span, ...]
+    shared: dict[Any, Any]
+    """For what is found out once about the image, and holds for all its tiles."""
 
     @property
     def box(self) -> tuple[slice, ...]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from selecttta import (
@@ -34,12 +35,14 @@ from selecttta_vision.masks.tiles import Tile
 from selecttta_vision.models.containers import Packaging, main_output
 from selecttta_vision.models.layers import (
     FeatureTap,
+    NormTap,
     first_with_weights,
     input_channels,
     is_convolutional,
     is_transformer,
 )
 from selecttta_vision.models.registration import Mirrored, checked_copy, checked_pairs, checked_view
+from selecttta_vision.rescue.span import Span, thumbnail
 from selecttta_vision.view_sets import may_coincide
 from selecttta_vision.views import ImageView
 
@@ -61,6 +64,10 @@ class Frame(NamedTuple):
     """`[channels, *space]`, on the model's device."""
     tile: Tile | None = None
     """Where it lies in its image, for a mask."""
+    photo: Image.Image | None = None
+    """The whole of it, where a processor has made the pixels and may have cut some off."""
+    span: Span | None = None
+    """Black and white, once they are known."""
 
 
 class ImageAdapter(Adapter):
@@ -69,6 +76,9 @@ class ImageAdapter(Adapter):
     dense: bool
     register = True
     has_small_items = False
+    norms = NormTap()
+    knowledge: Any = None
+    """What the rescue has learnt of the model and the reference. It also sets `norms`."""
 
     def __init__(
         self,
@@ -156,6 +166,9 @@ class ImageAdapter(Adapter):
         digest.update(tensor_bytes(item.pixels))
         return digest.digest()
 
+    def picture(self, item: Frame) -> bytes:
+        return thumbnail(item.pixels, item.span)
+
     def window_for(self, item: Frame) -> int:
         """A few batches' worth, so that large images never pile up with their views."""
         most = self.window * (1 if item.pixels.is_cpu else _ACCELERATOR_WINDOWS)
@@ -232,7 +245,7 @@ class ImageAdapter(Adapter):
         return run_packed(forward, [1] * len(items), count, lambda batch, index: True)
 
     def _forward(self, batch: Tensor, packaged: bool) -> list[Reading]:
-        with self.tap.reading(len(batch)) as features:
+        with self.tap.reading(len(batch)) as features, self.norms.reading(len(batch)) as notes:
             returned = self.call(batch)
         main = main_output(returned, self.output_key)
         output = torch.as_tensor(main)
@@ -243,9 +256,9 @@ class ImageAdapter(Adapter):
                 raise ModelError(f"the model returned {output.dtype}, not logits; leave its argmax out")
             output = output.float()
         if not packaged:
-            return list(map(Reading, self.fitted(output, batch), features))
+            return list(map(Reading, self.fitted(output, batch), features, notes))
         return [
-            Reading(raw, features[index], {"packaging": Packaging(returned, main, index)})
+            Reading(raw, features[index], notes[index] | {"packaging": Packaging(returned, main, index)})
             for index, raw in enumerate(self.fitted(output, batch))
         ]
 

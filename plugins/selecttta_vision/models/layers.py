@@ -1,7 +1,8 @@
 """What a module's layers tell: its input channels, its kind, and where its features can be read."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +12,9 @@ from selecttta import OptionError
 from selecttta.forward import watching
 
 _CONVOLUTIONS = (nn.Conv2d, nn.Conv3d)
+_BATCH_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
+_MOST_NORMS = 16
+_FEWEST_PLACES, _ENOUGH_PLACES = 36, 2**11
 
 
 def input_channels(model: nn.Module) -> int | None:
@@ -76,3 +80,42 @@ class FeatureTap:
 
         with watching([] if self.layer is None else [self.layer], record):
             yield features
+
+
+class NormTap:
+    """Reads how each image's activations compare with the running statistics of the first batch norms."""
+
+    def __init__(self, layers: Sequence[Any] = ()) -> None:
+        self.layers = layers
+
+    @classmethod
+    def find(cls, model: Any) -> "NormTap":
+        layers = model.modules() if isinstance(model, nn.Module) else ()
+        norms = [layer for layer in layers if isinstance(layer, _BATCH_NORMS)]
+        # Statistics that are still at their start have seen no data.
+        trained = [layer for layer in norms if layer.running_mean is not None and layer.running_mean.any()]
+        return cls(trained[:_MOST_NORMS])
+
+    @contextmanager
+    def reading(self, count: int) -> Iterator[list[dict[str, Any]]]:
+        """Yields each image's notes, which then hold the "moments" of `selecttta.familiarity.shift`."""
+        notes: list[dict[str, Any]] = [{} for _ in range(count)]
+        found: list[Tensor] = []
+
+        def record(layer: Any, inputs: tuple[Any, ...], output: Any) -> None:
+            places = inputs[0][0, 0].numel()
+            if len(inputs[0]) != count or places < _FEWEST_PLACES:
+                return
+            step = int((places / _ENOUGH_PLACES) ** (1 / (inputs[0].ndim - 2))) | 1
+            values = inputs[0][:, :, *[slice(None, None, step)] * (inputs[0].ndim - 2)].flatten(2).float()
+            scores = (values - layer.running_mean[:, None]) / (layer.running_var[:, None] + layer.eps).sqrt()
+            # Early layers tell of light and grain, and later ones more and more of the subject.
+            weights = torch.full_like(scores[..., 0], 1 / (1 + len(found)) / scores.shape[1])
+            found.append(torch.stack([scores.mean(2), scores.square().mean(2), weights], 1))
+
+        with ExitStack() as hooks:
+            for layer in self.layers:
+                hooks.enter_context(watching([layer], partial(record, layer)))
+            yield notes
+        for each, moments in zip(notes, torch.cat(found, 2) if found else (), strict=False):
+            each["moments"] = moments

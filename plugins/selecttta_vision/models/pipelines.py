@@ -4,11 +4,12 @@ import copy
 import inspect
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import Tensor
 from transformers.image_utils import load_image
 from transformers.modeling_outputs import SemanticSegmenterOutput
@@ -20,6 +21,9 @@ from selecttta_vision.files.images import PICTURE_TYPES, as_viewed, upright
 from selecttta_vision.masks.bands import MaskPrediction, bands_of
 from selecttta_vision.models.adapter import ClassifierAdapter, Frame, ImageAdapter
 from selecttta_vision.models.segmenter import SegmenterAdapter, at_size_of
+from selecttta_vision.rescue.borders import square_at
+
+_ENOUGH_SIDE = 384
 
 
 class _PipelineAdapter(ImageAdapter):
@@ -41,7 +45,10 @@ class _PipelineAdapter(ImageAdapter):
 
 
 class ClassifierPipelineAdapter(_PipelineAdapter, ClassifierAdapter):
-    """Each photo is resized once, by the pipeline's own processor, and the views work on the result."""
+    """Each photo is resized once, by the pipeline's own processor, and the views work on the result.
+
+    A view of a corner starts from that end of the whole photo.
+    """
 
     def __init__(self, pipeline: Any, **options: Any) -> None:
         outputs = outputs_under(pipeline._postprocess_params, outputs_of(pipeline.model.config))
@@ -51,6 +58,12 @@ class ClassifierPipelineAdapter(_PipelineAdapter, ClassifierAdapter):
     def read(self, given: Any) -> Frame:
         is_array = isinstance(given, np.ndarray | Tensor)
         image = given if is_array else as_viewed(_picture(given, self.preparing.get("timeout")))
+        if is_array:
+            return self.processed(image)
+        # A window holds many photos, and no view needs all the pixels of a large one.
+        return self.processed(image)._replace(photo=image.reduce(max(1, min(image.size) // _ENOUGH_SIDE)))
+
+    def processed(self, image: Any) -> Frame:
         try:
             pixels = self.pipeline.image_processor(images=image, return_tensors="pt")["pixel_values"]
         except ValueError as error:
@@ -61,6 +74,8 @@ class ClassifierPipelineAdapter(_PipelineAdapter, ClassifierAdapter):
 
     def offer(self, item: Frame, view: View | Repair) -> Tensor:
         """A view that changes values sees the photo from 0 to 1, as it was before it was normalised."""
+        if item.photo and (corner := getattr(view, "corner", None)) and self.cuts_sides:
+            return self.processed(square_at(item.photo, corner)).pixels
         scale = self._normalisation(item, view)
         return super().offer(item, view) if scale is None else item.pixels * scale[1] + scale[0]
 
@@ -69,6 +84,12 @@ class ClassifierPipelineAdapter(_PipelineAdapter, ClassifierAdapter):
         if (scale := self._normalisation(item, view)) is None:
             return copy
         return copy._replace(item=copy.item._replace(pixels=(copy.item.pixels - scale[0]) / scale[1]))
+
+    @cached_property
+    def cuts_sides(self) -> bool:
+        """Whether the processor drops the ends of a long photo."""
+        probe = ImageOps.pad(Image.new("RGB", (64, 32)), (128, 32), color="white")
+        return not self.processed(probe).pixels.diff().any()
 
     def _normalisation(self, item: Frame, view: View | Repair) -> list[Tensor] | None:
         """The mean and the deviation, if they matter to the view."""
@@ -137,7 +158,7 @@ class SegmenterPipeline(ImagePipeline):
     def explain(self, inputs: Any, **arguments: Any) -> list[MaskPrediction]:  # type: ignore[override]
         """Each image's mask, probabilities and uncertainty, and the views behind each tile."""
         images = self.for_call(arguments)[0].run_inputs(each_input(inputs))
-        return [MaskPrediction.of(bands_of(parts)) for parts in images]
+        return [MaskPrediction.of(bands_of(parts, pictures=True)) for parts in images]
 
     def for_call(self, arguments: Mapping[str, Any]) -> tuple[Engine, dict[str, Any]]:
         engine, finishing = super().for_call(arguments)

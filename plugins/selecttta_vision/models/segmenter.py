@@ -38,7 +38,8 @@ class SegmenterAdapter(ImageAdapter):
         image = self.open(given)
         layout = self.tiling.cut(image.shape[1:])
         check_pass_size([axis[0].read.stop for axis in layout])
-        return [Tile(image, layout, spans) for spans in itertools.product(*layout)]
+        shared: dict[Any, Any] = {}
+        return [Tile(image, layout, spans, shared) for spans in itertools.product(*layout)]
 
     def read(self, given: Any) -> Frame:
         if isinstance(given, Tile):

@@ -71,7 +71,9 @@ class Segmenter(_ImageWrapper):
     def explain(self, images: Any) -> list[MaskPrediction]:
         """Each image's mask, probabilities and uncertainty, and the views behind each tile."""
         engine = self._engine_for(images, {})
-        return [MaskPrediction.of(bands_of(parts)) for parts in engine.run_inputs(_images(images))]
+        return [
+            MaskPrediction.of(bands_of(parts, pictures=True)) for parts in engine.run_inputs(_images(images))
+        ]
 
     def stream(self, image: Any) -> Iterator[Band]:
         """One image's mask from top to bottom, band by band, so that it is never whole in memory.

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
@@ -41,7 +40,9 @@ def sharpness(pixels: Pixels) -> float:
             )
             for steps in (1, 6)
         )
-        ratios.append(float((np.square(np.square(near)).mean() + 1e-12) / (np.square(np.square(far)).mean() + 1e-12)))
+        ratios.append(
+            float((np.square(np.square(near)).mean() + 1e-12) / (np.square(np.square(far)).mean() + 1e-12))
+        )
     return float(min(ratios) ** 0.25)
 
 
@@ -101,7 +102,7 @@ def sharpened(pixels: Pixels, sigma: float, amount: float = 0.7) -> Pixels:
 
 
 def repeated_lines(pixels: Pixels) -> tuple[Pixels, float]:
-    """The picture without the rows and columns that only repeat their neighbour, and how much smaller it is."""
+    """The picture without the lines that only repeat their neighbour, and how much smaller it is."""
     small = pixels
     for axis in (-2, -1):
         jumps = np.abs(np.diff(grey(pixels), axis=axis)).mean(-3 - axis)
@@ -116,7 +117,10 @@ def shown_smaller(pixels: Pixels, share: float) -> Pixels:
     """The picture shrunk into the middle of a plain frame of the same size, where its blur is finer."""
     size = pixels.shape[-2:]
     small = resized(pixels, [max(1, round(side * share)) for side in size])
-    margins = [((whole - part) // 2, (whole - part + 1) // 2) for whole, part in zip(size, small.shape[-2:], strict=True)]
+    margins = [
+        ((whole - part) // 2, (whole - part + 1) // 2)
+        for whole, part in zip(size, small.shape[-2:], strict=True)
+    ]
     return each_plane(lambda plane: np.pad(plane, margins, constant_values=plane.mean()), small)
 
 

@@ -1,7 +1,8 @@
-"""Finds a picture inside a border, a page or a screenshot."""
+"""Finds a subject: inside a border, a page or a screenshot, or at one end of a long photo."""
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from selecttta_vision.rescue.planes import Pixels, grey
 
@@ -32,6 +33,13 @@ def subject_box(pixels: Pixels) -> tuple[slice, slice] | None:
     if not 0.02 < share < 0.75 or outside < 0.5 or min(plane[rows, columns].shape) < 16:
         return None
     return slice(rows.start + 1, rows.stop - 1), slice(columns.start + 1, columns.stop - 1)
+
+
+def square_at(photo: Image.Image, place: tuple[float, float]) -> Image.Image:
+    """The largest square, from (0, 0) at the top left to (1, 1) at the bottom right."""
+    side = min(photo.size)
+    top, left = round((photo.height - side) * place[0]), round((photo.width - side) * place[1])
+    return photo.crop((left, top, left + side, top + side))
 
 
 def _grown(span: slice, spread: Pixels) -> slice:

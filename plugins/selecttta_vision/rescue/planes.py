@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Pixels = NDArray[np.float32]
+_SHEET_SLICES = 16
 
 
 def each_plane(function: Callable[[Pixels], Any], pixels: Pixels) -> Pixels:
@@ -25,6 +26,13 @@ def grey(pixels: Pixels) -> Pixels:
 def middle_slice(pixels: Pixels) -> Pixels:
     """`[channels, rows, columns]`"""
     return pixels if pixels.ndim == 3 else pixels[:, pixels.shape[1] // 2]
+
+
+def sheet_of(parts: Sequence[Pixels]) -> Pixels:
+    """`[channels, rows, columns]`: the parts of an image one below another, and some slices of a volume."""
+    slices = np.concatenate([part.reshape(len(part), -1, *part.shape[-2:]) for part in parts], axis=1)
+    step = 1 if parts[0].ndim == 3 else max(1, slices.shape[1] // _SHEET_SLICES)
+    return slices[:, step // 2 :: step].reshape(len(slices), -1, slices.shape[-1])
 
 
 def smoothed(pixels: Pixels, sigma: float) -> Pixels:

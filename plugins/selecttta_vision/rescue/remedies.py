@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from selecttta_vision.rescue import blur, borders, noise, tones
-from selecttta_vision.rescue.planes import Pixels, resized, smoothed
+from selecttta_vision.rescue.planes import Pixels, resized
 
 SMALLEST_SIDE = 24
 """Below this, a picture's own strokes cannot be told from specks, noise or blur."""
-SPECKS = 0.004
+SPECKS = 0.006
 BLOCKS = 1.15
 BLUR = 0.33
 _TINY_SIDE = 112
@@ -56,9 +56,13 @@ def for_blocks(pixels: Pixels) -> list[Remedy]:
         return noise.with_grain(noise.with_smooth_colours(pixels, 3), 2 * step)
 
     return [
-        Remedy("JPEG blocks: smoothed, with grain", lambda pixels: noise.with_grain(smooth(pixels), 1.4 * step)),
+        Remedy(
+            "JPEG blocks: smoothed, with grain", lambda pixels: noise.with_grain(smooth(pixels), 1.4 * step)
+        ),
         Remedy("JPEG blocks: hidden in grain", hide),
-        Remedy("JPEG blocks: smoothed, shown smaller", lambda pixels: blur.shown_smaller(smooth(pixels), 0.7)),
+        Remedy(
+            "JPEG blocks: smoothed, shown smaller", lambda pixels: blur.shown_smaller(smooth(pixels), 0.7)
+        ),
     ]
 
 
@@ -66,10 +70,10 @@ def for_tones(pixels: Pixels) -> list[Remedy]:
     """By what photos look like."""
     levels = tones.Levels.of(pixels)
     low, mean, high = (float(each[0]) for each in levels.joined())
-    is_tinted = levels.high.min() < 0.6 * high or np.ptp(levels.low) > 0.3
+    is_tinted = levels.high.min() < 0.55 * high or np.ptp(levels.low) > 0.3
     faults = {
-        "dark": high < 0.6 or mean < 0.16,
-        "washed out": mean > 0.8 or (low > 0.35 and high > 0.95),
+        "dark": high < 0.6 or mean < 0.13,
+        "washed out": (mean > 0.8 and low > 0.15) or (low > 0.35 and high > 0.95),
         "flat": high - low < 0.55,
         "colour cast": is_tinted,
     }
@@ -122,7 +126,9 @@ def for_blur(pixels: Pixels) -> list[Remedy]:
     return [
         Remedy(f"{found.kind}: deblurred, with grain", lambda pixels: noise.with_grain(bold(pixels))),
         Remedy(f"{found.kind}: deblurred gently", gentle),
-        Remedy(f"{found.kind}: deblurred, shown smaller", lambda pixels: blur.shown_smaller(bold(pixels), 0.7)),
+        Remedy(
+            f"{found.kind}: deblurred, shown smaller", lambda pixels: blur.shown_smaller(bold(pixels), 0.7)
+        ),
     ]
 
 

@@ -1,12 +1,14 @@
-"""Which values of a tensor mean black and white."""
+"""Which values of a tensor mean black and white, and so how to mend it or show it as a picture."""
 
+import io
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
-from selecttta_vision.rescue.planes import Pixels
+from selecttta_vision.rescue.planes import Pixels, grey, middle_slice
 from selecttta_vision.rescue.tones import sampled
 
 _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
@@ -14,6 +16,7 @@ _CLIP = ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.2757771
 _NORMALISATIONS = ((0, 1), (0.5, 0.5), _IMAGENET, _CLIP, (0, 1 / 255))
 """The usual means and deviations of pixels from 0 to 1, narrowest range first."""
 _OVERSHOOT = 0.02
+_THUMBNAIL_SIDE = 128
 
 
 class Span(NamedTuple):
@@ -64,6 +67,21 @@ class Span(NamedTuple):
 
 def on_host(tensor: Tensor) -> Pixels:
     return tensor.detach().float().cpu().numpy()
+
+
+def thumbnail(tensor: Tensor, span: Span | None = None) -> bytes:
+    """A small JPEG of an image or of a volume's middle slice: in colour for three channels, else in grey."""
+    step = max(1, min(tensor.shape[-2:]) // (2 * _THUMBNAIL_SIDE))
+    values = np.nan_to_num(middle_slice(on_host(tensor[..., ::step, ::step])))
+    unit = (span or Span.guess(sampled(values))).to_unit(values)
+    picture = as_photo(unit if len(unit) == 3 else np.repeat(grey(unit)[None], 3, 0))
+    picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    picture.save(file := io.BytesIO(), "JPEG", quality=85)
+    return file.getvalue()
+
+
+def as_photo(pixels: Pixels) -> Image.Image:
+    return Image.fromarray((pixels.clip(0, 1) * 255).round().astype(np.uint8).transpose(1, 2, 0))
 
 
 def _is_inside(unit: Pixels, slack: float = _OVERSHOOT) -> bool:

@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from selecttta_vision.rescue import blur, noise, remedies, tones
-from selecttta_vision.rescue.planes import Pixels, middle_slice, smoothed
+from selecttta_vision.rescue.planes import Pixels, sheet_of, smoothed
 from selecttta_vision.rescue.remedies import UNTREATED, Diagnosis, Remedy
 
 _CLEAR_LEAD = 0.5
 """By how much a treatment must lower the strangeness, which is a logarithm."""
 _FAMILIAR = 0.5
 """Few sound images score lower, so there is nothing to gain below this."""
+STRANGE = _FAMILIAR + _CLEAR_LEAD
 _TIE = 0.15
 _GAIN_STEP = 1.3
 _MOST_GAIN_STEPS = 4
@@ -35,10 +36,19 @@ class Survey:
     """Of the parts of one image, which all get the same treatment."""
 
     def __init__(
-        self, parts: Sequence[Pixels], usual: Usual, strangeness: Callable[[Sequence[Pixels]], float], first: float
+        self,
+        parts: Sequence[Pixels],
+        usual: Usual,
+        strangeness: Callable[[Sequence[Pixels]], float],
+        first: float,
     ) -> None:
         self.parts, self.usual, self._strangeness = parts, usual, strangeness
         self.treatment, self.first, self.best = UNTREATED, first, first
+
+    @property
+    def damage(self) -> float:
+        """From 0 to 1, once a remedy has been adopted: how far the original has fallen behind."""
+        return 1 - math.exp(-3 * max(self.first - self.best, 2 * _TIE))
 
     def run(self) -> Remedy:
         """Gross faults come first, as they hide the finer ones from the model."""
@@ -56,7 +66,7 @@ class Survey:
         """Adopt the remedy after which the model knows the image best, if it leads by enough."""
         if lead > 0 and self.best < _FAMILIAR + lead:
             return False
-        sheet = np.concatenate([middle_slice(part) for part in self.parts], axis=1)
+        sheet = sheet_of(self.parts)
         adopted, to_beat = None, self.best - lead
         for remedy in diagnose(sheet):
             parts = [remedy.apply(part) for part in self.parts]
@@ -88,7 +98,8 @@ def _level_remedies(pixels: Pixels, usual: Usual) -> Iterator[Remedy]:
     calm = smoothed(pixels, 1).reshape(len(pixels), -1)
     # The very brightest spot counts: a field with one cell in it is sparse, and not dark.
     darkest, offset, brightest = (
-        float((measure(calm, 1) - usual.mean).mean()) / usual.deviation for measure in (np.min, np.mean, np.max)
+        float((measure(calm, 1) - usual.mean).mean()) / usual.deviation
+        for measure in (np.min, np.mean, np.max)
     )
     faults = {
         "dark": offset < -1 or (offset < -0.25 and brightest < 1.5),
@@ -157,5 +168,6 @@ def _blur_remedies(pixels: Pixels) -> list[Remedy]:
     if blur.sharpness(pixels) > remedies.BLUR or (found := blur.find_blur(pixels)).kind == "none":
         return []
     return [
-        Remedy(f"{found.kind}: deblurred", partial(blur.deblurred, blur=found, caution=each)) for each in (0.2, 2)
+        Remedy(f"{found.kind}: deblurred", partial(blur.deblurred, blur=found, caution=each))
+        for each in (0.2, 2)
     ]

@@ -26,7 +26,9 @@ class Levels(NamedTuple):
 
     def joined(self) -> "Levels":
         """The same for every channel, so that a stretch keeps the colours."""
-        return Levels(*(np.full_like(self.low, x) for x in (self.low.min(), self.mean.mean(), self.high.max())))
+        return Levels(
+            *(np.full_like(self.low, x) for x in (self.low.min(), self.mean.mean(), self.high.max()))
+        )
 
 
 class Curve(NamedTuple):

@@ -1,0 +1,232 @@
+"""The views named "rescue": those that an image calls for, and those that are safe for a sound one."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from selecttta import Copy, Head, Reading, Repair, Repairs, Settings
+from selecttta.familiarity import MANY_CLASSES, Familiarity, fit
+from selecttta_vision.models.adapter import Frame, ImageAdapter
+from selecttta_vision.rescue import direction
+from selecttta_vision.rescue.borders import square_at
+from selecttta_vision.rescue.knowledge import FLIPS, MIRROR, TURNS, Knowledge
+from selecttta_vision.rescue.planes import Pixels, resized, sheet_of
+from selecttta_vision.rescue.remedies import Remedy, mended_photos
+from selecttta_vision.rescue.span import Span, as_photo, on_host
+from selecttta_vision.rescue.survey import STRANGE, Survey, Usual
+from selecttta_vision.rescue.tones import MIDDLE_GREY, sampled
+from selecttta_vision.views import ImageView, Zoom
+
+_PHOTO_DEVIATION = 0.22
+_SURVEYED_PIXELS, _FEWEST_TILES, _MOST_TILES = 2**18, 4, 32
+_ZOOMS = (Zoom(1.1), Zoom(1.2))
+_SMALLEST_ZOOMED = 64
+_SMALLEST_PHOTO = 64
+_WORKING_SIDE = 448
+_DAMAGE_OF_PHOTOS = 0.25
+_FAULTS_MATTER_BELOW = 1.25
+"""Times `gate`. Above this fit, a photo is answered as it is, whatever is wrong with it."""
+_TURN_HINT = 0.2
+_LONG, _PANORAMA = 1.6, 2.0
+_SURE_MARGIN = 0.9
+
+
+def rescue(adapter: ImageAdapter) -> list[Repair]:
+    adapter.knowledge = adapter.knowledge or Knowledge(adapter)
+    return [MaskRescue() if adapter.dense else ClassRescue()]
+
+
+class _Treatment(NamedTuple):
+    """For every tile of one image."""
+
+    remedy: Remedy
+    span: Span
+    damage: float
+
+
+class _Rescue(Repair):
+    name = "rescue"
+    judge = Familiarity()
+
+    def surveyed(
+        self, adapter: ImageAdapter, parts: Sequence[Frame], readings: Sequence[Reading], least: float = 0
+    ) -> tuple[_Treatment | None, int]:
+        """The treatment of the image that these are parts of, if it needs one, and the passes spent."""
+        knowledge: Knowledge = adapter.knowledge
+        if (first := knowledge.strangeness(parts, readings)) < least:
+            return None, 0
+        values = [on_host(part.pixels) for part in parts]
+        if not math.isfinite(first) or not np.isfinite(sample := sampled(sheet_of(values))).all():
+            return None, 0
+        usual = knowledge.usual(adapter, parts[0], readings[0])
+        span, trials = Span.guess(sample, usual and usual.mean), []
+
+        def strangeness(copies: Sequence[Pixels]) -> float:
+            frames = [_holding(part, pixels, span) for part, pixels in zip(parts, copies, strict=True)]
+            trials.append(len(frames))
+            return knowledge.strangeness(frames, adapter.run_views(frames))
+
+        if usual is None:
+            usual = Usual(np.full_like(span.black, MIDDLE_GREY), _PHOTO_DEVIATION)
+        else:
+            usual = Usual(span.to_unit(usual.mean), usual.deviation / float((span.white - span.black).mean()))
+        survey = Survey([span.to_unit(each) for each in values], usual, strangeness, first)
+        remedy = survey.run()
+        return _Treatment(remedy, span, survey.damage) if remedy.name else None, sum(trials)
+
+    def treated(
+        self,
+        adapter: ImageAdapter,
+        item: Frame,
+        treatment: _Treatment | None,
+        views: Sequence[ImageView],
+        trials: int,
+    ) -> Repairs:
+        """The mended copy with its views, or for a sound image the views alone."""
+        if treatment is None:
+            return Repairs(if_sound=views, trials=trials)
+        remedy, span, damage = treatment
+        mended = Copy(remedy.name, _holding(item, remedy.apply(span.to_unit(on_host(item.pixels))), span))
+        return Repairs([mended, *(_view_of(adapter, mended, view) for view in views)], damage, trials=trials)
+
+
+class MaskRescue(_Rescue):
+    most_views = 1 + len(FLIPS)
+
+    def examine(self, item: Frame, reading: Reading, adapter: Any, settings: Settings) -> Repairs:
+        knowledge: Knowledge = adapter.knowledge
+        # A pipeline often has a hundred classes or more, and each view holds a map of every one.
+        flips = FLIPS[:1] if adapter.task == "image-segmentation" else FLIPS
+        views = [view for view in flips if knowledge.survival.get(view.name, 1) > 0.75]
+        shared, trials = item.tile.shared if item.tile else {}, 0
+        # A map of plain values, such as a depth or a picture, may rightly depend on the light.
+        if self not in shared and knowledge.can_tell(reading) and not adapter.head(reading).is_values:
+            parts = _sample_of_tiles(adapter, item)
+            readings = adapter.run_views(parts) if parts else [reading]
+            shared[self], trials = self.surveyed(adapter, parts or [item], readings)
+            trials += len(parts)
+        return self.treated(adapter, item, shared.get(self), views, trials)
+
+
+class ClassRescue(_Rescue):
+    most_views = 12
+
+    def examine(self, item: Frame, reading: Reading, adapter: Any, settings: Settings) -> Repairs:
+        knowledge, head = adapter.knowledge, adapter.head(reading)
+        channels, *size = item.pixels.shape
+        is_photo = channels == 3 and len(size) == 2 and min(size) >= _SMALLEST_PHOTO
+        if head.is_values:
+            return Repairs()
+        if is_photo and direction.knows_things(head, adapter.labels):
+            return _Photo(adapter, item, head, reading, settings).repairs()
+        views = [view for view in (MIRROR, *TURNS) if knowledge.survival.get(view.name, 0) > 0.98]
+        if adapter.mirror_pairs and MIRROR.name not in knowledge.survival:
+            views.append(MIRROR)
+        if size[-2] != size[-1]:
+            views = [view for view in views if view not in TURNS[:2]]
+        views += _ZOOMS if min(size[-2:]) >= _SMALLEST_ZOOMED else ()
+        # Batch norms cannot tell a damaged image from one of a rare class, such as night. The model can.
+        if knowledge.is_from_reference or (
+            knowledge.can_tell(reading) and _margin(adapter, head, reading) < _SURE_MARGIN
+        ):
+            treatment, trials = self.surveyed(adapter, [item], [reading], STRANGE)
+            return self.treated(adapter, item, treatment, views, trials)
+        return Repairs(if_sound=views)
+
+
+class _Photo:
+    """One photo before a model that knows all sorts, whose own fit can therefore choose among the copies."""
+
+    def __init__(self, adapter: Any, item: Frame, head: Head, reading: Reading, settings: Settings) -> None:
+        self.adapter, self.item = adapter, item
+        sureness = (
+            float(fit(head, reading.raw)) if head.classes >= MANY_CLASSES else _margin(adapter, head, reading)
+        )
+        self.ease = sureness / max(settings.gate, 1e-9) if settings.adaptive else 0.0
+        """Below 1, the model is in doubt."""
+        self.is_checked = self.ease < _FAULTS_MATTER_BELOW or (
+            settings.gate > 0 and head.classes < MANY_CLASSES
+        )
+
+    def repairs(self) -> Repairs:
+        copies = self._mended() if self.is_checked else []
+        likeliest = copies[0] if copies else Copy("", self.item)
+        if self.ease < math.exp(_TURN_HINT):
+            turns = [
+                _view_of(self.adapter, likeliest, turn, "may be turned: ")
+                for turn in self._turns(likeliest.item)
+            ]
+        else:
+            turns = []
+        if len(copies) > 1 and self._is_safe(MIRROR, 0.8):
+            copies[1] = _view_of(self.adapter, copies[1], MIRROR)
+        return Repairs([*copies, *self._ends(), *turns], _DAMAGE_OF_PHOTOS * bool(copies))
+
+    def _is_safe(self, view: ImageView, least_survival: float) -> bool:
+        if (survival := self.adapter.knowledge.survival.get(view.name)) is not None:
+            return bool(survival > least_survival)
+        return not direction.labels_have_direction(self.adapter.labels)
+
+    def _turns(self, frame: Frame) -> list[ImageView]:
+        # A picture that looks level is upright or upside down, and one that does not may be on its side.
+        hint = math.exp(_TURN_HINT * direction.uprightness(on_host(frame.pixels)))
+        may_lie = self.ease * hint < 1 and frame.pixels.shape[-2] == frame.pixels.shape[-1]
+        turns = [*(TURNS[:2] if may_lie else ()), *(TURNS[2:] if self.ease / hint < 1 else ())]
+        # A photo model loses some answers to a turn, and one that reads the direction loses nearly all.
+        return [turn for turn in turns if self._is_safe(turn, 0.4)]
+
+    def _mended(self) -> list[Copy]:
+        item, photo = self.item, self.item.photo
+        if photo is not None:
+            scale = min(1, _WORKING_SIDE / min(photo.size)) if min(photo.size) > 1.2 * _WORKING_SIDE else 1
+            working = photo.resize([round(side * scale) for side in photo.size], Image.Resampling.LANCZOS)
+            mended = mended_photos(np.asarray(working).transpose(2, 0, 1).astype(np.float32, order="C") / 255)
+            return [Copy(name, self.adapter.processed(as_photo(pixels))) for name, pixels in mended]
+        if not np.isfinite(values := on_host(item.pixels)).all():
+            return []
+        span = Span.guess(sampled(values))
+        return [
+            Copy(name, _holding(item, resized(pixels, values.shape[1:]), span))
+            for name, pixels in mended_photos(span.to_unit(values))
+        ]
+
+    def _ends(self) -> list[Copy]:
+        """Squares along a long photo, of which the processor shows only the middle, or squashes all."""
+        photo = self.item.photo
+        if photo is None or (length := max(photo.size) / min(photo.size)) < (
+            _LONG if self.ease < 1 else _PANORAMA
+        ):
+            return []
+        places = np.linspace(0, 1, min(2 * math.ceil(length - 1), 6))
+        return [
+            Copy(
+                f"long photo: square at {place:.0%}", self.adapter.processed(square_at(photo, (place, place)))
+            )
+            for place in places
+        ]
+
+
+def _margin(adapter: ImageAdapter, head: Head, reading: Reading) -> float:
+    return float(adapter.gate.margin(head, head.probabilities(reading.raw[None]).T))
+
+
+def _holding(frame: Frame, pixels: Pixels, span: Span) -> Frame:
+    return frame._replace(pixels=span.to_tensor(pixels, frame.pixels), span=span)
+
+
+def _view_of(adapter: ImageAdapter, copy: Copy, view: ImageView, reason: str = "") -> Copy:
+    [made] = view.copies([copy.item.pixels], [np.random.default_rng(0)])
+    name = "; ".join(filter(None, (copy.name, reason + view.name)))
+    return adapter.accept(made._replace(name=name), copy.item, view)
+
+
+def _sample_of_tiles(adapter: ImageAdapter, item: Frame) -> list[Frame]:
+    """From all over the image, since a tile alone may be rightly dark or flat. None of an uncut one."""
+    if item.tile is None or len(tiles := list(itertools.product(*item.tile.layout))) == 1:
+        return []
+    count = min(max(_SURVEYED_PIXELS // item.pixels[0].numel(), _FEWEST_TILES), _MOST_TILES)
+    return [adapter.read(item.tile._replace(spans=spans)) for spans in direction.spread_over(tiles, count)]
