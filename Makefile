@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint
+.PHONY: demo test lint browser
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/text_demo.py
 	$(BIN)/python examples/welllog_demo.py out/demo
 
-test: $(INSTALLED)
+test: $(INSTALLED) browser
 	$(BIN)/python -m pytest
 
 lint: $(INSTALLED)
@@ -16,6 +16,12 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests of the HTML pages take the system's Chromium, or else Playwright's own.
+browser: $(INSTALLED)
+	@{ command -v chromium || command -v chromium-browser || command -v google-chrome; } >/dev/null \
+		|| $(BIN)/playwright install --only-shell chromium \
+		|| echo "No browser could be installed, so the tests of the HTML pages will be skipped."
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -38,6 +38,8 @@ MASKS = Source(
     Deferred("selecttta_vision.files.ground_truth:MaskedImages"),
     partial(load_pipeline, "image-segmentation", "AutoModelForSemanticSegmentation", "segmentation model"),
     column="image",
+    from_cell=folders.from_cell,
+    files=folders.files_read,
     wrap_options=_MASK_FLAGS,
 )
 PHOTOS = Source(
@@ -47,6 +49,8 @@ PHOTOS = Source(
     partial(load_pipeline, "image-classification", "AutoModelForImageClassification", "image classifier"),
     default_model="microsoft/resnet-50",
     column="image",
+    from_cell=folders.from_cell,
+    files=folders.files_read,
     wrap_options=_FLAGS,
 )
 
@@ -135,4 +139,5 @@ def _print_results(records: Iterable[Mapping[str, Any]]) -> int:
 def selecttta_commands() -> list[Command]:
     summary = "Write each image's mask, an overlay and an uncertainty map."
     function = "selecttta_vision.commands.segment:segment"
-    return [Command("segment", summary, function, _segment_arguments, _print_results, models=MASKS)]
+    on_rows = {"rename": True}
+    return [Command("segment", summary, function, _segment_arguments, _print_results, MASKS, on_rows)]

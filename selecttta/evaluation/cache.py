@@ -50,14 +50,24 @@ class _Store:
         database.execute("CREATE TABLE IF NOT EXISTS readings (key BLOB PRIMARY KEY, model TEXT, value BLOB)")
         [fresh] = adapter.run([probe])
         self.device = fresh.raw.device
-        stored = self._get(self._key(probe))
-        if stored is not None and not _alike(stored.raw, fresh.raw):
-            with database:
-                database.execute("DELETE FROM readings WHERE model = ?", (self.model,))
+        self.is_proven, self.written = False, set[bytes]()
+        self._compare(self._key(probe), fresh)
+
+    def _compare(self, key: bytes, fresh: Reading) -> None:
+        """Drop what earlier runs stored, if the model no longer gives it."""
+        if (stored := self._get(key)) is None:
+            return
+        self.is_proven = True
+        if not _alike(stored.raw, fresh.raw):
+            with self.database:
+                self.database.execute("DELETE FROM readings WHERE model = ?", (self.model,))
 
     def around(self, run: Run) -> Run:
         def through_cache(items: Sequence[Any]) -> list[Reading]:
             keys = [self._key(item) for item in items]
+            for key, item in zip(keys, items, strict=True):  # Earlier runs may not have had the probe.
+                if not (self.is_proven or key in self.written) and self._get(key) is not None:
+                    self._compare(key, run([item])[0])
             found = {key: reading for key in keys if (reading := self._get(key)) is not None}
             missing = [(key, item) for key, item in zip(keys, items, strict=True) if key not in found]
             for start in range(0, len(missing), _ITEMS_PER_COMMIT):
@@ -67,6 +77,7 @@ class _Store:
                 with self.database:
                     self.database.executemany("INSERT OR REPLACE INTO readings VALUES (?, ?, ?)", rows)
                 found |= new
+                self.written.update(() if self.is_proven else new)
             return [found[key] for key in keys]
 
         return through_cache

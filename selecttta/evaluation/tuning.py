@@ -25,10 +25,10 @@ from selecttta.evaluation.sweep import (
     most_views,
     tally_blends,
 )
-from selecttta.io.files import check_writable
 from selecttta.method.engine import Engine
 from selecttta.method.outcome import Outcome
 from selecttta.method.roles import Floats
+from selecttta.provenance import check_outputs
 from selecttta.settings import ROLES, SETTING_NAMES, save_config
 
 FOLDS = 5
@@ -89,8 +89,7 @@ def tune(
     """
     if not budget >= 1:
         raise OptionError(f"budget is in passes per input and must be at least 1, not {budget!r}")
-    for path in filter(None, (out, json, csv, report)):
-        check_writable(path, inputs=[data])
+    check_outputs((out, cache, json, csv, report), data, options)
     study = open_study(data, **options)
     if len(study.inputs) < FOLDS:
         raise InputError(f"tune needs at least {FOLDS} labelled examples, and there are {len(study.inputs)}")

@@ -1,33 +1,27 @@
 """The demo's bench and a long log's overlay, in a real browser."""
 
 import runpy
-import shutil
 import sys
 from pathlib import Path
 
 import lasio
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 from selecttta_welllog.synthetic import Stroke
 
 
 @pytest.fixture(scope="module")
-def page():
-    browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if browser is None:
-        pytest.skip("no Chromium on PATH")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser).new_page()
-        problems = []
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on(
-            "request",
-            lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url),
-        )
-        yield page
-        assert not problems
+def page(browser):
+    page = browser.new_page()
+    problems = []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on(
+        "request",
+        lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url),
+    )
+    yield page
+    assert not problems
 
 
 def test_the_demo_and_its_bench(page, tmp_path, monkeypatch):
