@@ -27,6 +27,7 @@ _INCUMBENCY = 1.05
 _SOUND_SHIFT = 0.1
 _NEIGHBOURS = 2
 _NO_VOTE, _FULL_VOTE = 0.75, 0.9
+_USUAL_DISAGREEMENT = 0.02
 _MOST_PLACES = 2**14
 _FEW_PLACES = 8
 
@@ -102,9 +103,12 @@ class Familiarity(Judge):
         if _has_fit(evidence):
             return self._standing(evidence)[:, 1:]
         votes = ((1 - evidence.distance - _NO_VOTE) / (_FULL_VOTE - _NO_VOTE)).clip(0, 1)
-        # A mended copy takes the original's place, and the views of it share as much as it has.
-        votes[evidence.damage > 0, 1:] /= max(1, evidence.n_views - 1)
-        return votes
+        # Of two views that pass, the one that strays further has met a bias of the model's.
+        is_mended = _incumbents(evidence)[:, None] > np.arange(evidence.n_views)
+        closeness = ~is_mended / (evidence.distance + _USUAL_DISAGREEMENT)
+        # A mended copy takes the original's place, and its own views together get as much as it has.
+        scale = np.where(evidence.damage > 0, closeness.sum(1), closeness.max(1, initial=0))
+        return np.where(is_mended, 1, votes * closeness / np.maximum(scale, 1e-9)[:, None])
 
     def _standing(self, evidence: Evidence) -> Floats:
         """`[inputs, 1 + views]`: 1 for the row that the model knows best."""

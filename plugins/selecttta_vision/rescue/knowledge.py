@@ -18,11 +18,12 @@ from selecttta_vision.rescue.planes import Pixels, sheet_of, smoothed
 from selecttta_vision.rescue.span import on_host
 from selecttta_vision.rescue.survey import Usual
 from selecttta_vision.rescue.tones import sampled
-from selecttta_vision.views import Compose, Flip, ImageView, Turn
+from selecttta_vision.views import Flip, ImageView, Turn, Zoom
 
 MIRROR = Flip()
-FLIPS = (MIRROR, Flip(-2), Compose(Flip(-2), MIRROR))
+FLIPS = (MIRROR, Flip(-2))
 TURNS = (Turn(90), Turn(270), Turn(180))
+ZOOMS = (Zoom(1.1), Zoom(1.2))
 _FEWEST_EXAMPLES, _MOST_EXAMPLES = 4, 512
 _BAND_SIGMAS = (0.6, 1.5, 4)
 
@@ -68,7 +69,7 @@ class Knowledge:
         return self._usual or _usual_by_first_layer(adapter.model, adapter.norms.layers[0], part, reading)
 
     def _learn_directions(self, adapter: ImageAdapter, examples: Sequence[Frame]) -> None:
-        views: Sequence[ImageView] = FLIPS if adapter.dense else (MIRROR, *TURNS)
+        views: Sequence[ImageView] = FLIPS if adapter.dense else (MIRROR, *TURNS, *ZOOMS)
         # A model of one fixed size cannot take a long image on its side.
         if any(each.pixels.shape[-2] != each.pixels.shape[-1] for each in examples):
             views = [view for view in views if view not in TURNS[:2]]

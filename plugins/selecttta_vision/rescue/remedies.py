@@ -83,12 +83,14 @@ def for_tones(pixels: Pixels) -> list[Remedy]:
     remedies = [Remedy(f"{fault}: {'colours balanced' if is_tinted else 'levels stretched'}", stretch)]
     if not 0.75 < (bent := tones.bent(stretch, pixels)).power < 1.33:
         remedies.append(Remedy(f"{fault}: mid tones {'lifted' if bent.power < 1 else 'lowered'}", bent))
-    return remedies
+    # Many sound photos are a little dim or tinted, and are worth only one pass.
+    return remedies if stretch.gain.max() > 2.5 else remedies[-1:]
 
 
 def for_noise(pixels: Pixels) -> list[Remedy]:
     level = noise.noise_level(pixels)
-    if level < 0.06 and (level < 0.02 or noise.noise_level(pixels, colour=True) < 0.02):
+    is_coloured = level > 0.02 and noise.noise_level(pixels, colour=True) > 0.02
+    if level < 0.06 and not is_coloured:
         return []
 
     def reduce(pixels: Pixels) -> Pixels:
@@ -98,7 +100,7 @@ def for_noise(pixels: Pixels) -> list[Remedy]:
         Remedy("noise: reduced", reduce),
         Remedy("noise: reduced, edges sharpened", lambda pixels: blur.sharpened(reduce(pixels), 1.5)),
         Remedy("noise: colours smoothed", partial(noise.with_smooth_colours, sigma=2)),
-    ]
+    ][: 3 if is_coloured else 1]  # Grey grain is often fur or gravel, and is worth only one pass.
 
 
 def for_few_pixels(pixels: Pixels) -> list[Remedy]:
@@ -132,8 +134,13 @@ def for_blur(pixels: Pixels) -> list[Remedy]:
     ]
 
 
-def mended_photos(pixels: Pixels) -> list[tuple[str, Pixels]]:
-    """Up to three named copies. Each mends every fault that is found, in another of its ways."""
+def mended_photos(pixels: Pixels, *, is_familiar: bool = False) -> list[tuple[str, Pixels]]:
+    """Up to three named copies. Each mends every fault that is found, in another of its ways.
+
+    A photo that the model knows well is left alone, unless it is framed: a model knows web pages too.
+    """
+    if is_familiar and not for_frame(pixels):
+        return []
     copies: list[tuple[str, Pixels]] = [("", pixels)]
     # Within a group, the first fault that is found explains the signs of the others.
     for group in ([for_frame], [for_specks], [for_tones], [for_blocks, for_few_pixels, for_noise, for_blur]):

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,18 +14,16 @@ from selecttta.familiarity import MANY_CLASSES, Familiarity, fit
 from selecttta_vision.models.adapter import Frame, ImageAdapter
 from selecttta_vision.rescue import direction
 from selecttta_vision.rescue.borders import square_at
-from selecttta_vision.rescue.knowledge import FLIPS, MIRROR, TURNS, Knowledge
+from selecttta_vision.rescue.knowledge import FLIPS, MIRROR, TURNS, ZOOMS, Knowledge
 from selecttta_vision.rescue.planes import Pixels, resized, sheet_of
 from selecttta_vision.rescue.remedies import Remedy, mended_photos
 from selecttta_vision.rescue.span import Span, as_photo, on_host
 from selecttta_vision.rescue.survey import STRANGE, Survey, Usual
 from selecttta_vision.rescue.tones import MIDDLE_GREY, sampled
-from selecttta_vision.views import ImageView, Zoom
+from selecttta_vision.views import ImageView
 
 _PHOTO_DEVIATION = 0.22
 _SURVEYED_PIXELS, _FEWEST_TILES, _MOST_TILES = 2**18, 4, 32
-_ZOOMS = (Zoom(1.1), Zoom(1.2))
-_SMALLEST_ZOOMED = 64
 _SMALLEST_PHOTO = 64
 _WORKING_SIDE = 448
 _DAMAGE_OF_PHOTOS = 0.25
@@ -123,12 +122,13 @@ class ClassRescue(_Rescue):
             return Repairs()
         if is_photo and direction.knows_things(head, adapter.labels):
             return _Photo(adapter, item, head, reading, settings).repairs()
-        views = [view for view in (MIRROR, *TURNS) if knowledge.survival.get(view.name, 0) > 0.98]
-        if adapter.mirror_pairs and MIRROR.name not in knowledge.survival:
-            views.append(MIRROR)
-        if size[-2] != size[-1]:
-            views = [view for view in views if view not in TURNS[:2]]
-        views += _ZOOMS if min(size[-2:]) >= _SMALLEST_ZOOMED else ()
+        turns = TURNS if size[-2] == size[-1] else TURNS[2:]
+        presumed = [*([MIRROR] if adapter.mirror_pairs else ()), *(ZOOMS if is_photo else ())]
+        views = [
+            view
+            for view in (MIRROR, *turns, *ZOOMS)
+            if knowledge.survival.get(view.name, view in presumed) > 0.98
+        ]
         # Batch norms cannot tell a damaged image from one of a rare class, such as night. The model can.
         if knowledge.is_from_reference or (
             knowledge.can_tell(reading) and _margin(adapter, head, reading) < _SURE_MARGIN
@@ -148,12 +148,10 @@ class _Photo:
         )
         self.ease = sureness / max(settings.gate, 1e-9) if settings.adaptive else 0.0
         """Below 1, the model is in doubt."""
-        self.is_checked = self.ease < _FAULTS_MATTER_BELOW or (
-            settings.gate > 0 and head.classes < MANY_CLASSES
-        )
+        self.is_familiar = head.classes >= MANY_CLASSES and self.ease >= _FAULTS_MATTER_BELOW
 
     def repairs(self) -> Repairs:
-        copies = self._mended() if self.is_checked else []
+        copies = self._mended()
         likeliest = copies[0] if copies else Copy("", self.item)
         if self.ease < math.exp(_TURN_HINT):
             turns = [
@@ -181,17 +179,18 @@ class _Photo:
 
     def _mended(self) -> list[Copy]:
         item, photo = self.item, self.item.photo
+        mend = partial(mended_photos, is_familiar=self.is_familiar)
         if photo is not None:
             scale = min(1, _WORKING_SIDE / min(photo.size)) if min(photo.size) > 1.2 * _WORKING_SIDE else 1
-            working = photo.resize([round(side * scale) for side in photo.size], Image.Resampling.LANCZOS)
-            mended = mended_photos(np.asarray(working).transpose(2, 0, 1).astype(np.float32, order="C") / 255)
+            working = photo.resize([round(side * scale) for side in photo.size], Image.Resampling.BICUBIC)
+            mended = mend(np.asarray(working).transpose(2, 0, 1).astype(np.float32, order="C") / 255)
             return [Copy(name, self.adapter.processed(as_photo(pixels))) for name, pixels in mended]
         if not np.isfinite(values := on_host(item.pixels)).all():
             return []
         span = Span.guess(sampled(values))
         return [
             Copy(name, _holding(item, resized(pixels, values.shape[1:]), span))
-            for name, pixels in mended_photos(span.to_unit(values))
+            for name, pixels in mend(span.to_unit(values))
         ]
 
     def _ends(self) -> list[Copy]:

@@ -115,6 +115,8 @@ def _level_remedies(pixels: Pixels, usual: Usual) -> Iterator[Remedy]:
         yield Remedy(f"{fault}: colours balanced", _balanced(pixels, usual))
     for power in (0.75, 0.55) if offset < 0 else (1.6,):
         yield Remedy(f"{fault}: mid tones corrected", _balanced(pixels, usual, power))
+    if offset < 0:  # The image may have been a dim one of its kind.
+        yield Remedy(f"{fault}: exposure raised", tones.Curve(0.6 * gain, 0 * gain))
     yield Remedy(f"{fault}: levels stretched", tones.stretch(tones.Levels.of(pixels).joined()))
     yield Remedy(f"{fault}: contrast restored", _matched(pixels, usual))
 
