@@ -1,6 +1,5 @@
 """Reads the rows of a table, whatever its format."""
 
-import gzip
 import io
 import itertools
 import json
@@ -84,7 +83,7 @@ class Table:
                 f"{self.name} holds a NUL or is not {self.encoding or 'all UTF-8'} text; "
                 "pass --encoding, such as cp1252 or utf-16"
             ) from None
-        except (InputError, EOFError, gzip.BadGzipFile, zlib.error) as error:
+        except (InputError, OSError, EOFError, zlib.error) as error:
             self._check_unchanged()
             raise InputError(f"{self.name}: {error}") from None
         self._check_unchanged()
@@ -107,6 +106,8 @@ class Table:
             stream = spool
             stream.seek(0)
         if self.name.lower().endswith(".gz"):
+            import gzip
+
             stream = stack.enter_context(gzip.open(stream))  # noqa: SIM115
         if self.format == "parquet":
             return _parquet_rows(stream)
@@ -154,9 +155,9 @@ class Table:
 
     def _json_rows(self, file: TextIO) -> Iterator[Row]:
         lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
-        for number, line in lines:
-            # A .json file holds one array or, as Hugging Face and pandas can write it, JSON lines.
-            is_array = self.format == "json" and line.lstrip().startswith("[")
+        for place, (number, line) in enumerate(lines):
+            # Either suffix is found on one array and on JSON lines.
+            is_array = not place and line.lstrip().startswith("[")
             try:
                 parsed = json.loads(line + file.read() if is_array else line, parse_constant=lambda _: None)
             except (ValueError, RecursionError) as error:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from selecttta import OptionError
-from selecttta.forward import watching
+from selecttta.forward import watchable, watching
 
 _CONVOLUTIONS = (nn.Conv2d, nn.Conv3d)
 _BATCH_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
@@ -49,10 +49,12 @@ class FeatureTap:
     @classmethod
     def find(cls, model: Any, name: str | None, *, dense: bool) -> "FeatureTap":
         """The named layer's output, else what enters a classifier's head or an encoder's widest layer."""
-        layers = dict(model.named_modules()) if isinstance(model, nn.Module) else {}
+        layers = watchable(model)
         if name is not None:
             if name not in layers:
-                raise OptionError(f"features names a layer of the model, and it has none called {name!r}")
+                raise OptionError(
+                    f"features names an uncompiled layer of the model, and it has none called {name!r}"
+                )
             return cls(layers[name])
         linear = [layer for layer in layers.values() if isinstance(layer, nn.Linear)]
         if linear and not dense:
@@ -89,9 +91,8 @@ class NormTap:
         self.layers = layers
 
     @classmethod
-    def find(cls, model: Any) -> "NormTap":
-        layers = model.modules() if isinstance(model, nn.Module) else ()
-        norms = [layer for layer in layers if isinstance(layer, _BATCH_NORMS)]
+    def find(cls, model: nn.Module | None) -> "NormTap":
+        norms = [layer for layer in watchable(model).values() if isinstance(layer, _BATCH_NORMS)]
         # Statistics that are still at their start have seen no data.
         trained = [layer for layer in norms if layer.running_mean is not None and layer.running_mean.any()]
         return cls(trained[:_MOST_NORMS])

@@ -46,7 +46,7 @@ class Knowledge:
         if len(examples) >= _FEWEST_EXAMPLES:
             self._learn_looks(adapter, examples)
         else:
-            adapter.norms = NormTap.find(adapter.model)
+            adapter.norms = NormTap.find(adapter.module)
 
     @property
     def is_from_reference(self) -> bool:
@@ -66,7 +66,7 @@ class Knowledge:
 
     def usual(self, adapter: ImageAdapter, part: Frame, reading: Reading) -> Usual | None:
         """The levels of the known images, in the tensor's own terms."""
-        return self._usual or _usual_by_first_layer(adapter.model, adapter.norms.layers[0], part, reading)
+        return self._usual or _usual_by_first_layer(adapter.module, adapter.norms.layers[0], part, reading)
 
     def _learn_directions(self, adapter: ImageAdapter, examples: Sequence[Frame]) -> None:
         views: Sequence[ImageView] = FLIPS if adapter.dense else (MIRROR, *TURNS, *ZOOMS)
@@ -110,7 +110,7 @@ def _looks_of(frames: Sequence[Frame], usual: Usual) -> Pixels:
     return np.array(rows, np.float32)
 
 
-def _usual_by_first_layer(model: nn.Module, norm: Any, part: Frame, reading: Reading) -> Usual | None:
+def _usual_by_first_layer(model: Any, norm: Any, part: Frame, reading: Reading) -> Usual | None:
     """The first convolution is linear, so the statistics of its outputs give away those of its inputs."""
     layer = next((layer for layer in model.modules() if isinstance(layer, nn.Conv2d | nn.Conv3d)), None)
     if layer is None or layer.weight.shape[:2] != (norm.num_features, len(part.pixels)):

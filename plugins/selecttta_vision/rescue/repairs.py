@@ -3,15 +3,13 @@
 import itertools
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from selecttta import Copy, Head, Reading, Repair, Repairs, Settings
 from selecttta.familiarity import MANY_CLASSES, Familiarity, fit
-from selecttta_vision.models.adapter import Frame, ImageAdapter
+from selecttta_vision.models.adapter import Accompanied, Frame, ImageAdapter
 from selecttta_vision.rescue import direction
 from selecttta_vision.rescue.borders import square_at
 from selecttta_vision.rescue.knowledge import FLIPS, MIRROR, TURNS, ZOOMS, Knowledge
@@ -20,12 +18,12 @@ from selecttta_vision.rescue.remedies import Remedy, mended_photos
 from selecttta_vision.rescue.span import Span, as_photo, on_host
 from selecttta_vision.rescue.survey import STRANGE, Survey, Usual
 from selecttta_vision.rescue.tones import MIDDLE_GREY, sampled
-from selecttta_vision.views import ImageView
+from selecttta_vision.views import Compose, ImageView, Resize
 
 _PHOTO_DEVIATION = 0.22
 _SURVEYED_PIXELS, _FEWEST_TILES, _MOST_TILES = 2**18, 4, 32
 _SMALLEST_PHOTO = 64
-_WORKING_SIDE = 448
+_WORKING_SIDE = 512
 _DAMAGE_OF_PHOTOS = 0.25
 _FAULTS_MATTER_BELOW = 1.25
 """Times `gate`. Above this fit, a photo is answered as it is, whatever is wrong with it."""
@@ -172,26 +170,31 @@ class _Photo:
     def _turns(self, frame: Frame) -> list[ImageView]:
         # A picture that looks level is upright or upside down, and one that does not may be on its side.
         hint = math.exp(_TURN_HINT * direction.uprightness(on_host(frame.pixels)))
-        may_lie = self.ease * hint < 1 and frame.pixels.shape[-2] == frame.pixels.shape[-1]
-        turns = [*(TURNS[:2] if may_lie else ()), *(TURNS[2:] if self.ease / hint < 1 else ())]
+        turns = [*(TURNS[:2] if self.ease * hint < 1 else ()), *(TURNS[2:] if self.ease / hint < 1 else ())]
         # A photo model loses some answers to a turn, and one that reads the direction loses nearly all.
-        return [turn for turn in turns if self._is_safe(turn, 0.4)]
+        safe: list[ImageView] = [turn for turn in turns if self._is_safe(turn, 0.4)]
+        rows, columns = frame.pixels.shape[1:]
+        if rows == columns or hasattr(self.adapter, "pipeline"):
+            return safe
+        # A bare model may take only this one size.
+        return [turn if turn is TURNS[2] else Compose(turn, Resize(rows, columns)) for turn in safe]
 
     def _mended(self) -> list[Copy]:
-        item, photo = self.item, self.item.photo
-        mend = partial(mended_photos, is_familiar=self.is_familiar)
-        if photo is not None:
-            scale = min(1, _WORKING_SIDE / min(photo.size)) if min(photo.size) > 1.2 * _WORKING_SIDE else 1
-            working = photo.resize([round(side * scale) for side in photo.size], Image.Resampling.BICUBIC)
-            mended = mend(np.asarray(working).transpose(2, 0, 1).astype(np.float32, order="C") / 255)
-            return [Copy(name, self.adapter.processed(as_photo(pixels))) for name, pixels in mended]
-        if not np.isfinite(values := on_host(item.pixels)).all():
+        item = self.item
+        if item.photo:
+            span = Span.under(0, 1 / 255, 3)
+            values = np.asarray(item.photo).transpose(2, 0, 1).astype(np.float32, order="C")
+        elif np.isfinite(values := on_host(item.pixels)).all():
+            span = Span.guess(sampled(values))
+        else:
             return []
-        span = Span.guess(sampled(values))
-        return [
-            Copy(name, _holding(item, resized(pixels, values.shape[1:]), span))
-            for name, pixels in mend(span.to_unit(values))
-        ]
+        # Damage finer than this does not reach the model, and would take long to mend.
+        size, scale = values.shape[1:], _WORKING_SIDE / min(values.shape[1:])
+        working = resized(values, [round(side * scale) for side in size]) if scale < 1 else values
+        mended = mended_photos(span.to_unit(working), is_familiar=self.is_familiar)
+        if item.photo:
+            return [Copy(name, self.adapter.processed(as_photo(pixels))) for name, pixels in mended]
+        return [Copy(name, _holding(item, resized(pixels, size), span)) for name, pixels in mended]
 
     def _ends(self) -> list[Copy]:
         """Squares along a long photo, of which the processor shows only the middle, or squashes all."""
@@ -214,7 +217,7 @@ def _margin(adapter: ImageAdapter, head: Head, reading: Reading) -> float:
 
 
 def _holding(frame: Frame, pixels: Pixels, span: Span) -> Frame:
-    return frame._replace(pixels=span.to_tensor(pixels, frame.pixels), span=span)
+    return frame._replace(pixels=span.to_tensor(pixels, frame.pixels), span=span, given=None)
 
 
 def _view_of(adapter: ImageAdapter, copy: Copy, view: ImageView, reason: str = "") -> Copy:
@@ -228,4 +231,7 @@ def _sample_of_tiles(adapter: ImageAdapter, item: Frame) -> list[Frame]:
     if item.tile is None or len(tiles := list(itertools.product(*item.tile.layout))) == 1:
         return []
     count = min(max(_SURVEYED_PIXELS // item.pixels[0].numel(), _FEWEST_TILES), _MOST_TILES)
-    return [adapter.read(item.tile._replace(spans=spans)) for spans in direction.spread_over(tiles, count)]
+    return [
+        adapter.read(Accompanied(item.tile._replace(spans=spans), item.beside))
+        for spans in direction.spread_over(tiles, count)
+    ]
