@@ -16,12 +16,12 @@ from selecttta_vision.files import folders
 
 _OPTIONS = ("output_key", "features", "mirror_pairs", "channels", "batch_size")
 _MASK_OPTIONS = (*_OPTIONS, "tile", "halo", "doubt", "register")
-_DEFAULTS: dict[str, dict[str, Any]] = {
-    "image-classification": {"views": "flip_zoom", "gate": 0.55},
-    "segmentation": {"views": "flip_shift", "gate": 0.5},
-    # These models often have a hundred classes or more, and each view holds a map of every one.
-    "image-segmentation": {"views": "hflip", "gate": 0.5},
-    "keypoints": {"views": "safe", "aggregate": "mean"},
+_GATES = {"image-classification": 0.55, "segmentation": 0.5, "image-segmentation": 0.5}
+_PAPER_VIEWS = {
+    "image-classification": "flip_zoom",
+    "segmentation": "flip_shift",
+    "image-segmentation": "hflip",
+    "keypoints": "safe",
 }
 
 _FLAGS: dict[str, dict[str, Any]] = {
@@ -95,20 +95,25 @@ def selecttta_tasks() -> list[Task]:
 
 @hookimpl
 def selecttta_views(task: str) -> Mapping[str, Any] | None:
-    if task not in _DEFAULTS:
+    if task not in _PAPER_VIEWS:
         return None
     from selecttta_vision.view_sets import NAMED, named
 
-    own = {"safe": Deferred("selecttta_vision.points.model:safe_views")} if task == "keypoints" else {}
-    return {name: partial(named, name) for name in NAMED} | own
+    if task == "keypoints":
+        own = {"safe": Deferred("selecttta_vision.points.model:safe_views")}
+    else:
+        own = {"rescue": Deferred("selecttta_vision.rescue.repairs:rescue")}
+    return {**own, **{name: partial(named, name) for name in NAMED}}
 
 
 @hookimpl
 def selecttta_presets(task: str) -> Mapping[str, Mapping[str, Any]] | None:
-    if task not in _DEFAULTS:
+    if task not in _PAPER_VIEWS:
         return None
-    paper = {"views": _DEFAULTS[task]["views"], "adaptive": False, "alpha": 0.5}
-    return {"default": _DEFAULTS[task], "paper": paper}
+    paper = {"views": _PAPER_VIEWS[task], "adaptive": False, "alpha": 0.5}
+    if task == "keypoints":
+        return {"default": {"views": "safe", "aggregate": "mean"}, "paper": paper}
+    return {"default": {"views": "rescue", "gate": _GATES[task]}, "paper": paper}
 
 
 @hookimpl

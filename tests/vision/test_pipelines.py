@@ -112,7 +112,7 @@ def test_a_segmenters_views_are_registered(segformer, photo):
     plain = pipeline("image-segmentation", model=segformer)
     ahead, mirrored = selecttta.wrap(plain, n_views=0).explain([photo, ImageOps.mirror(photo)])
     expected = (ahead.probabilities + mirrored.probabilities[..., ::-1]) / 2
-    wrapped = selecttta.wrap(plain, adaptive=False)
+    wrapped = selecttta.wrap(plain, views="hflip", adaptive=False)
     (answer,) = wrapped.explain(photo)
     np.testing.assert_allclose(answer.probabilities, expected, atol=1e-5)
     for entry in wrapped(photo):

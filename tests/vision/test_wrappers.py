@@ -34,7 +34,7 @@ def test_only_doubtful_photos_get_views(passes):
     model = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
     shapes = passes(model)
     images = torch.tensor([[9.0, 0, 0], [1, 1.01, 0]])[..., None, None].expand(2, 3, 8, 8)
-    sure, unsure = selecttta.wrap(model, task="image-classification").explain(images)
+    sure, unsure = selecttta.wrap(model, task="image-classification", views="flip_zoom").explain(images)
     assert sure.n_views == 0 < unsure.n_views
     assert len(shapes) == sure.passes + unsure.passes
 

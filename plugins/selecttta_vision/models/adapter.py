@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from selecttta import (
@@ -37,12 +38,14 @@ from selecttta_vision.models.containers import Packaging, copied, joined_rows, m
 from selecttta_vision.models.ending import outputs_of
 from selecttta_vision.models.layers import (
     FeatureTap,
+    NormTap,
     first_with_weights,
     input_channels,
     is_convolutional,
     is_transformer,
 )
 from selecttta_vision.models.registration import Mirrored, checked_copy, checked_pairs, checked_view
+from selecttta_vision.rescue.span import Span, thumbnail
 from selecttta_vision.transforms import as_transform
 from selecttta_vision.view_sets import may_coincide
 from selecttta_vision.views import ImageView
@@ -80,6 +83,10 @@ class Frame(NamedTuple):
     """The image's own rows of the model's other inputs. Its views share them."""
     given: Any = None
     """The input as it came, for a model that reads it by itself. A view has none."""
+    photo: Image.Image | None = None
+    """The whole of it, where a processor has made the pixels and may have cut some off."""
+    span: Span | None = None
+    """Black and white, once they are known."""
 
 
 class ImageAdapter(Adapter):
@@ -90,6 +97,9 @@ class ImageAdapter(Adapter):
     has_small_items = False
     is_viewer = False
     """Whether a command runs it, and files must read as a viewer shows them."""
+    norms = NormTap()
+    knowledge: Any = None
+    """What the rescue has learnt of the model and the reference. It also sets `norms`."""
 
     def __init__(
         self,
@@ -186,6 +196,9 @@ class ImageAdapter(Adapter):
             digest.update(tensor_bytes(part) if isinstance(part, Tensor) else repr(part.tolist()).encode())
         return digest.digest()
 
+    def picture(self, item: Frame) -> bytes:
+        return thumbnail(item.pixels, item.span)
+
     def window_for(self, item: Frame) -> int:
         """A few batches' worth, so that large images never pile up with their views."""
         most = self.window * (1 if item.pixels.is_cpu else _ACCELERATOR_WINDOWS)
@@ -268,7 +281,7 @@ class ImageAdapter(Adapter):
         return self.call(batch, *map(joined_rows, zip(*(frame.beside for frame in frames), strict=True)))
 
     def _forward(self, batch: Tensor, frames: Sequence[Frame], packaged: bool) -> list[Reading]:
-        with self.tap.reading(len(batch)) as features:
+        with self.tap.reading(len(batch)) as features, self.norms.reading(len(batch)) as notes:
             returned = self.answer(batch, frames)
         # A model may write its next answer into the same memory.
         returned = copied(returned if packaged else main_output(returned, self.output_key))
@@ -284,9 +297,9 @@ class ImageAdapter(Adapter):
             probe = partial(self._main_output, frames[:1])
             self._found_outputs.append(outputs_of(output, batch, probe))
         if not packaged:
-            return list(map(Reading, self.fitted(output, batch), features))
+            return list(map(Reading, self.fitted(output, batch), features, notes))
         return [
-            Reading(raw, features[index], {"packaging": Packaging(returned, main, index)})
+            Reading(raw, features[index], notes[index] | {"packaging": Packaging(returned, main, index)})
             for index, raw in enumerate(self.fitted(output, batch))
         ]
 

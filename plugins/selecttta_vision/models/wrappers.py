@@ -96,7 +96,7 @@ class Segmenter(_ImageWrapper):
     def explain(self, images: Any, *arguments: Any, **keywords: Any) -> list[MaskPrediction]:
         """Each image's mask, probabilities and uncertainty, and the views behind each tile."""
         engine, inputs = self._call(images, arguments, keywords)
-        return [MaskPrediction.of(bands_of(parts)) for parts in engine.run_inputs(inputs)]
+        return [MaskPrediction.of(bands_of(parts, pictures=True)) for parts in engine.run_inputs(inputs)]
 
     def stream(self, image: Any) -> Iterator[Band]:
         """One image's mask from top to bottom, band by band, so that it is never whole in memory.
