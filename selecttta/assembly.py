@@ -99,8 +99,10 @@ def _adapt(model: Any, keywords: dict[str, Any]) -> Adapter:
         raise OptionError(f"say what this {type(model).__name__} does with task=: {', '.join(tasks)}")
     for keyword in keywords.keys() - {"outputs", "labels", *task.options}:
         raise unknown("option", keyword, (*_OWN_KEYWORDS, *SETTING_NAMES, *task.options))
-    if "outputs" in keywords and keywords["outputs"] not in (kinds := task.outputs or OUTPUT_KINDS):
-        raise unknown("outputs", keywords["outputs"], kinds)
+    given, kinds = keywords.get("outputs", ()), task.outputs or OUTPUT_KINDS
+    for kind in given if isinstance(given, list | tuple) else (given,):
+        if kind not in kinds:
+            raise unknown("outputs", kind, kinds)
     if isinstance(keywords.get("labels"), str):
         raise OptionError(f"labels must be a list of class names, not the string {keywords['labels']!r}")
     return task.adapt(model, **keywords)

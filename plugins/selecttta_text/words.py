@@ -4,8 +4,6 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
-PAIR_MARK = " || "
-"""Between the texts of a pair, where they are shown as one."""
 Item = str | tuple[str, str]
 
 # Scripts written without spaces are left out: a run of their letters is no word.

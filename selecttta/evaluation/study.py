@@ -185,6 +185,8 @@ def _scorer_for(first: Outcome, threshold: float | None, watched: str | None) ->
     head, task = first.head, registry.tasks()[first.adapter.task]
     if (own := task.scorer(first)) is not None:
         return own
+    if len(first.labels) != head.classes:
+        raise OptionError("this model has several outputs, and only one can be scored; wrap that one alone")
     if head.is_values:
         return scorers.Values()
     if first.probabilities.ndim > 1:

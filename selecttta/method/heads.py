@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from selecttta.errors import ModelError, unknown
+from selecttta.errors import ModelError, OptionError, unknown
 from selecttta.method.copies import Copy, Reading, Restored, restore_all
 from selecttta.prediction import Prediction
 
@@ -27,6 +27,11 @@ class Head:
     """Added to each class's probability before deciding, for a model with a threshold of its own."""
     is_exclusive: ClassVar[bool] = True
     is_values: ClassVar[bool] = False
+
+    def names(self, labels: Sequence[str] | None) -> Sequence[str]:
+        if labels and len(labels) != self.classes:
+            raise OptionError(f"labels names {len(labels)} classes, but the model has {self.classes}")
+        return labels or [str(index) for index in range(self.classes)]
 
     def align(self, copies: Sequence[Copy], readings: Sequence[Reading], originals: Tensor) -> Restored:
         """Each input's copy, as raw outputs in the frame of `originals`: `[inputs, classes, *space]`."""

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from selecttta.errors import OptionError
 from selecttta.method.adapter import Adapter
 from selecttta.method.copies import Reading
 from selecttta.method.evidence import Evidence
@@ -75,10 +74,7 @@ class Outcome:
 
     @property
     def labels(self) -> Sequence[str]:
-        labels = self.adapter.labels or [str(index) for index in range(self.head.classes)]
-        if len(labels) != self.head.classes:
-            raise OptionError(f"labels names {len(labels)} classes, but the model has {self.head.classes}")
-        return labels
+        return self.head.names(self.adapter.labels)
 
     def view_reports(self, *, pictures: bool = False) -> tuple[ViewReport, ...]:
         if not self.views:

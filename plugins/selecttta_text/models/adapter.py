@@ -10,7 +10,7 @@ from selecttta_text.models.ending import Ending
 from selecttta_text.plugin import TASK
 from selecttta_text.views.foreign import Augmenter, TextFunction, is_augmenter
 from selecttta_text.views.neighbours import Neighbours, StemNeighbours
-from selecttta_text.words import PAIR_MARK, Item, texts_of
+from selecttta_text.words import Item, texts_of
 
 MAX_CHARACTERS = 1_000_000
 
@@ -55,7 +55,7 @@ class TextAdapter(Adapter):
         return json.dumps(_checked_texts(item)).encode()
 
     def describe(self, item: Item) -> str:
-        return PAIR_MARK.join(texts_of(item))
+        return " || ".join(texts_of(item))
 
     def as_view(self, candidate: Any) -> View | Repair:
         if is_augmenter(candidate):

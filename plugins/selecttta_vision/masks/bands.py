@@ -15,6 +15,7 @@ from selecttta import Head, Outcome, ViewReport
 from selecttta.io import format_table
 from selecttta.prediction import legend, view_rows, views_page
 from selecttta_vision.masks.tiles import blend
+from selecttta_vision.models.several import parts_of, pieces_of
 from selecttta_vision.rescue.span import thumbnail
 
 _THUMBNAIL_SOURCE = 256
@@ -42,6 +43,8 @@ class Band:
     tiles: tuple[TileReport, ...]
     """Those that ran since the band before."""
     spread: Tensor | None = None
+    others: Sequence[Tensor] = ()
+    """As `output`, for each further entry that `output_key` names."""
 
     @property
     def probabilities(self) -> Tensor:
@@ -150,7 +153,8 @@ class MaskPrediction:
 def bands_of(parts: Iterator[Outcome], *, reports: bool = True, pictures: bool = False) -> Iterator[Band]:
     """One image's bands, from the outcomes of its tiles. Without `reports`, a band has no tiles or spread."""
     first = next(parts)
-    head, labels, layout = first.head, first.labels, first.item.tile.layout
+    joint, labels, layout = first.head, first.labels, first.item.tile.layout
+    head = parts_of(joint)[0]
     tiles: list[TileReport] = []
 
     def output_of(outcome: Outcome) -> Tensor:
@@ -164,14 +168,16 @@ def bands_of(parts: Iterator[Outcome], *, reports: bool = True, pictures: bool =
         return torch.cat([outcome.output, _spread(outcome)]) if head.is_values else outcome.output
 
     for rows, blended in blend(layout, map(output_of, itertools.chain([first], parts))):
-        spread = blended[-1] if len(blended) > head.classes else None
-        yield Band(rows, blended[: head.classes], head, labels, tuple(tiles), spread)
+        spread = blended[-1] if len(blended) > joint.classes else None
+        output, *others = pieces_of(joint, blended[: joint.classes])
+        yield Band(rows, output, head, labels, tuple(tiles), spread, others)
         tiles.clear()
 
 
 def _spread(outcome: Outcome) -> Tensor:
     evidence = outcome.evidence
-    return evidence.mean((evidence.probabilities - evidence.mean()).square()).amax(0).sqrt()
+    variance = evidence.mean((evidence.probabilities - evidence.mean()).square())
+    return pieces_of(outcome.head, variance)[0].amax(0).sqrt()
 
 
 def _surprise(probabilities: Tensor) -> Tensor:

@@ -76,7 +76,7 @@ class Dice(Scorer):
 
 
 def scorer_for(outcome: Outcome) -> Scorer | None:
-    if outcome.head.is_values:
+    if outcome.head.is_values or len(outcome.labels) != outcome.head.classes:
         return None
     if not (outcome.head.is_exclusive or outcome.head.classes == 1):
         raise OptionError("masks with several independent channels cannot be scored against one class map")

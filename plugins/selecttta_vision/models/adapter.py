@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import itertools
 import math
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import nullcontext
@@ -45,6 +46,7 @@ from selecttta_vision.models.layers import (
     is_transformer,
 )
 from selecttta_vision.models.registration import Mirrored, checked_copy, checked_pairs, checked_view
+from selecttta_vision.models.several import Several
 from selecttta_vision.rescue.span import Span, thumbnail
 from selecttta_vision.transforms import as_transform
 from selecttta_vision.view_sets import may_coincide
@@ -105,9 +107,9 @@ class ImageAdapter(Adapter):
         self,
         model: Any,
         *,
-        outputs: str | None = None,
+        outputs: str | Sequence[str] | None = None,
         labels: Sequence[str] | None = None,
-        output_key: str | int | None = None,
+        output_key: str | int | Sequence[str | int] | None = None,
         features: str | None = None,
         mirror_pairs: Sequence[Sequence[int | str]] = (),
         channels: int | None = None,
@@ -119,7 +121,13 @@ class ImageAdapter(Adapter):
             if count is not None and not (isinstance(count, Integral) and count > 0):
                 raise OptionError(f"{name} must be a positive whole number, not {count!r}")
         self.model = self.call = model
-        self.outputs, self.output_key, self.batch_size = outputs or "logits", output_key, batch_size
+        self.keys: list[Any] = list(output_key) if isinstance(output_key, list | tuple) else [output_key]
+        self.kinds = [outputs] * len(self.keys) if isinstance(outputs, str) else list(outputs or ())
+        """What each output means. Where the user did not say, the first pass shows it."""
+        if not self.keys or len(self.kinds) not in (0, len(self.keys)):
+            raise OptionError(f"output_key names {len(self.keys)} outputs, and outputs {len(self.kinds)}")
+        self.outputs, self.batch_size = (self.kinds or ["logits"])[0], batch_size
+        self.is_guess = not self.kinds
         self.module = module = module_of(model)
         self.labels = None if labels is None else list(labels)
         self.mirror_pairs = checked_pairs(mirror_pairs, self.labels)
@@ -130,8 +138,6 @@ class ImageAdapter(Adapter):
         self._takes = SimpleNamespace(
             channels_last=is_convolutional(module), fast_linear=is_transformer(module), pixels=math.inf
         )
-        self._found_outputs: list[str] | None = None if outputs else []
-        """Where the user did not say, the first pass shows whether they are logits."""
 
     @property
     def weight(self) -> Tensor | None:
@@ -188,7 +194,10 @@ class ImageAdapter(Adapter):
         return Frame(self.place(image[(slice(None),) * len(image.shape)]), beside=beside)
 
     def head(self, reading: Reading) -> Head:
-        return head_for(self._found_outputs[0] if self._found_outputs else self.outputs, reading.raw.shape[0])
+        if len(self.keys) == 1:
+            return head_for(self.kinds[0] if self.is_guess else self.outputs, reading.raw.shape[0])
+        parts = tuple(map(head_for, self.kinds, reading.notes["classes"].tolist()))
+        return Several(reading.raw.shape[0], parts=parts)
 
     def key(self, item: Frame) -> bytes:
         digest = hashlib.sha256(f"{item.pixels.dtype}{tuple(item.pixels.shape)}".encode())
@@ -284,27 +293,37 @@ class ImageAdapter(Adapter):
         with self.tap.reading(len(batch)) as features, self.norms.reading(len(batch)) as notes:
             returned = self.answer(batch, frames)
         # A model may write its next answer into the same memory.
-        returned = copied(returned if packaged else main_output(returned, self.output_key))
-        main = main_output(returned, self.output_key)
-        output = torch.as_tensor(main).as_subclass(Tensor)
+        returned = copied(returned) if packaged else returned
+        named = [main_output(returned, key) for key in self.keys]
+        outputs = [self._checked(each if packaged else copied(each), batch) for each in named]
+        if not self.kinds:
+            probes = (partial(self._output, key, frames[:1]) for key in self.keys)
+            self.kinds += list(map(outputs_of, outputs, itertools.repeat(batch), probes))
+        if packaged:
+            notes = [each | {"packaging": Packaging(returned, named, at)} for at, each in enumerate(notes)]
+        if len(outputs) == 1:
+            return list(map(Reading, self.fitted(outputs[0], batch), features, notes))
+        pieces = [self.fitted(self._spread(output, batch), batch) for output in outputs]
+        classes = {"classes": torch.tensor([len(piece[0]) for piece in pieces])}
+        raws = map(torch.cat, zip(*pieces, strict=True))
+        return list(map(Reading, raws, features, (each | classes for each in notes)))
+
+    def _checked(self, returned: Any, batch: Tensor) -> Tensor:
+        output = torch.as_tensor(returned).as_subclass(Tensor)
         if output.shape[:1] != batch.shape[:1]:
             raise ModelError(f"the model returned shape {tuple(output.shape)} for {len(batch)} images")
-        if not output.is_floating_point():
-            if self.outputs in ("logits", "multilabel"):
-                raise ModelError(f"the model returned {output.dtype}, not logits; leave its argmax out")
-            output = output.float()
-        if self._found_outputs == []:
-            probe = partial(self._main_output, frames[:1])
-            self._found_outputs.append(outputs_of(output, batch, probe))
-        if not packaged:
-            return list(map(Reading, self.fitted(output, batch), features, notes))
-        return [
-            Reading(raw, features[index], notes[index] | {"packaging": Packaging(returned, main, index)})
-            for index, raw in enumerate(self.fitted(output, batch))
-        ]
+        if not output.is_floating_point() and self.outputs in ("logits", "multilabel"):
+            raise ModelError(f"the model returned {output.dtype}, not logits; leave its argmax out")
+        return output if output.is_floating_point() else output.float()
 
-    def _main_output(self, frames: Sequence[Frame], batch: Tensor) -> Tensor:
-        return torch.as_tensor(main_output(self.answer(batch, frames), self.output_key))
+    def _spread(self, output: Tensor, batch: Tensor) -> Tensor:
+        """Beside a mask, an answer about the whole image stands at each of its pixels."""
+        if not self.dense or output.ndim > 2:
+            return output
+        return output.reshape(len(batch), -1, *[1] * (batch.ndim - 2)).expand(-1, -1, *batch.shape[2:])
+
+    def _output(self, key: Any, frames: Sequence[Frame], batch: Tensor) -> Tensor:
+        return torch.as_tensor(main_output(self.answer(batch, frames), key))
 
     def _looks_channels_last(self, shape: tuple[int, ...]) -> bool:
         if self.channels is None:

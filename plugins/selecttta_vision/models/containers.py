@@ -59,53 +59,57 @@ class Packaging:
     """What came with one image's output: a tuple, a dict, a Hugging Face output, or nothing."""
 
     returned: Any
-    main: Any
+    named: Sequence[Any]
+    """The arrays in it that are mixed."""
     index: int
     """The image's place in the batch that `returned` is for."""
 
     def leaves(self) -> list[Any]:
         """Everything that was returned, cut to this image where it has a batch axis."""
         return [
-            leaf[self.index] if _is_batched(leaf, len(self.main)) else leaf
+            leaf[self.index] if _is_batched(leaf, len(self.named[0])) else leaf
             for leaf in pytree.tree_leaves(self.returned)
         ]
 
 
-def repack(mixed: Tensor, plain_passes: Sequence[Packaging], given: Any, *, with_others: bool) -> Any:
-    """`mixed` in the model's own container. Other entries come from the plain passes, or are None."""
+def repack(
+    mixed: Sequence[Tensor], plain_passes: Sequence[Packaging], given: Any, *, with_others: bool
+) -> Any:
+    """The mixed outputs in the model's own container. Other entries are the plain passes', or None."""
     first = plain_passes[0]
-    main: Any = mixed.squeeze(1) if first.main.ndim < mixed.ndim else mixed
-    if isinstance(first.main, np.ndarray):
-        main = main.cpu().numpy()
+    answers = {id(like): _shaped(output, like) for output, like in zip(mixed, first.named, strict=True)}
     leaves, structure = pytree.tree_flatten(first.returned)
-    if len(leaves) == 1 or not with_others:
-        packed = [main if leaf is first.main else None for leaf in leaves]
-    else:
+    if any(id(leaf) in answers for leaf in leaves):
         columns = zip(*(packaging.leaves() for packaging in plain_passes), strict=True)
-        packed = [
-            main
-            if leaf is first.main
-            else joined_rows(column)
-            if _is_batched(leaf, len(first.main))
-            else leaf
-            for leaf, column in zip(leaves, columns, strict=True)
-        ]
-    if any(leaf is main for leaf in packed):
-        return pytree.tree_unflatten(
-            [_dressed(leaf, like, given) for leaf, like in zip(packed, leaves, strict=True)], structure
-        )
-    return _in_object(_dressed(main, first.main, given), plain_passes, given, with_others)
 
+        def entry(leaf: Any, column: Sequence[Any]) -> Any:
+            if id(leaf) in answers or not with_others:
+                return _dressed(answers.get(id(leaf)), leaf, given)
+            return (
+                _dressed(joined_rows(column), leaf, given) if _is_batched(leaf, len(first.named[0])) else leaf
+            )
 
-def _in_object(main: Any, plain_passes: Sequence[Packaging], given: Any, with_others: bool) -> Any:
-    """For an object that torch cannot take apart, such as a dataclass: a copy, with its fields repacked."""
-    first = plain_passes[0]
-    if not any(each is first.main for each in getattr(first.returned, "__dict__", {}).values()):
-        return main
-    fields = [replace(each, returned=vars(each.returned)) for each in plain_passes]
-    whole = copy.copy(first.returned)
-    vars(whole).update(repack(torch.as_tensor(main), fields, given, with_others=with_others))
+        return pytree.tree_unflatten(map(entry, leaves, columns if len(leaves) > 1 else [()]), structure)
+    # An object that torch cannot take apart, such as a dataclass, is copied with its fields repacked.
+    if not any(id(each) in answers for each in getattr(first.returned, "__dict__", {}).values()):
+        return answers[id(first.named[0])]
+    whole, fields = (
+        copy.copy(first.returned),
+        [replace(each, returned=vars(each.returned)) for each in plain_passes],
+    )
+    vars(whole).update(repack(mixed, fields, given, with_others=with_others))
     return whole
+
+
+def _shaped(mixed: Tensor, like: Any) -> Any:
+    """With the axes, precision and kind of array of the model's own output."""
+    if like.ndim <= 2 < mixed.ndim:  # An answer about the whole image, which stood at each pixel.
+        mixed = mixed.flatten(2).mean(2, dtype=None if mixed.is_mps else torch.float64)
+    dtype = torch.as_tensor(like).dtype
+    mixed = (mixed.squeeze(1) if like.ndim < mixed.ndim else mixed).to(
+        dtype if dtype.is_floating_point else torch.float32
+    )
+    return mixed.cpu().numpy() if isinstance(like, np.ndarray) else mixed
 
 
 def _dressed(output: Any, like: Any, given: Any) -> Any:

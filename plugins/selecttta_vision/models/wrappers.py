@@ -10,11 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from selecttta import Engine, InputError, Outcome, Prediction, Settings, Wrapper
+from selecttta import Engine, InputError, OptionError, Outcome, Prediction, Settings, Wrapper
 from selecttta_vision.files.images import PICTURE_TYPES
 from selecttta_vision.masks.bands import Band, MaskPrediction, bands_of
 from selecttta_vision.models.adapter import Accompanied, ImageAdapter
 from selecttta_vision.models.containers import Packaging, repack
+from selecttta_vision.models.several import pieces_of
 
 
 class _ImageWrapper(nn.Module):
@@ -22,6 +23,8 @@ class _ImageWrapper(nn.Module):
         super().__init__()
         self.engine = engine
         self.model = engine.adapter.model
+        if engine.settings.keep_label and len(cast(ImageAdapter, engine.adapter).keys) > 1:
+            raise OptionError("keep_label holds one output's label; name only one in output_key")
 
     @property
     def settings(self) -> Settings:
@@ -82,9 +85,9 @@ class Classifier(_ImageWrapper):
     def _mixed(self, engine: Engine, images: Sequence[Any], given: Any) -> Any:
         outputs, plain_passes = [], []
         for [outcome] in engine.run_inputs(images):
-            outputs.append(self._as_returned(outcome).to(outcome.reading.raw.dtype))
+            outputs.append(self._as_returned(outcome))
             plain_passes.append(outcome.reading.notes["packaging"])
-        return repack(torch.stack(outputs), plain_passes, given, with_others=True)
+        return repack(pieces_of(outcome.head, torch.stack(outputs), 1), plain_passes, given, with_others=True)
 
     def _as_returned(self, outcome: Outcome) -> Tensor:
         return outcome.output
@@ -115,19 +118,19 @@ class Segmenter(_ImageWrapper):
             raise InputError("images of different sizes do not fit in one output; use .explain(images)")
         whole = all(len(axis) == 1 for axis in adapter.tiling.cut(size))
         plain_passes: list[Packaging] = []
-        mixed = None
+        mixed: list[Tensor] = []
         for index, parts in enumerate(engine.run_inputs(opened)):
             first = next(parts)
             packaging = first.reading.notes["packaging"]
-            if not plain_passes or (whole and packaging.returned is not packaging.main):
+            if not plain_passes or (whole and packaging.returned is not packaging.named[0]):
                 plain_passes.append(packaging)
             for band in bands_of(itertools.chain([first], parts), reports=False):
-                if mixed is None:
-                    plain = torch.as_tensor(plain_passes[0].main)
-                    dtype = plain.dtype if plain.is_floating_point() else torch.float32
-                    mixed = band.output.new_empty((len(opened), len(band.output), *size), dtype=dtype)
-                mixed[index, :, band.rows] = band.output
-        assert mixed is not None
+                outputs, dtype = (band.output, *band.others), first.reading.raw.dtype
+                mixed = mixed or [
+                    each.new_empty((len(opened), len(each), *size), dtype=dtype) for each in outputs
+                ]
+                for batch, output in zip(mixed, outputs, strict=True):
+                    batch[index, :, band.rows] = output
         return repack(mixed, plain_passes, given, with_others=whole)
 
 

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from selecttta import Head, InputError, ModelError, Outcome, Reading, Scorer, ViewReport
+from selecttta import Head, InputError, ModelError, OptionError, Outcome, Reading, Scorer, ViewReport
 from selecttta_vision.models.adapter import Frame, ImageAdapter
 from selecttta_vision.models.wrappers import Classifier
 from selecttta_vision.points.heads import Coordinates, Heatmaps
@@ -39,15 +39,15 @@ class PointPrediction:
 class Locator(Classifier):
     """A keypoint model with selective TTA."""
 
-    def explain(self, images: Any, *arguments: Any, **keywords: Any) -> list[PointPrediction]:  # type: ignore[override]
-        """Each image's points in pixels, whether the model gives coordinates or heatmaps."""
+    def explain(self, images: Any, *arguments: Any, **keywords: Any) -> list[Any]:
+        """A PointPrediction per image, whether the model gives coordinates or heatmaps."""
         engine, inputs = self._call(images, arguments, keywords)
         return [_prediction(outcome) for [outcome] in engine.run_inputs(inputs)]
 
     def _as_returned(self, outcome: Outcome) -> Tensor:
         if isinstance(outcome.head, Heatmaps):
             return outcome.output
-        return outcome.output.T.reshape(outcome.reading.notes["packaging"].main.shape[1:])
+        return outcome.output.T.reshape(outcome.reading.notes["packaging"].named[0].shape[1:])
 
 
 def _prediction(outcome: Outcome) -> PointPrediction:
@@ -66,6 +66,8 @@ class PointAdapter(ImageAdapter):
 
     def __init__(self, model: Any, *, outputs: str | None = None, **options: Any) -> None:
         super().__init__(model, outputs="values", **options)
+        if len(self.keys) > 1:
+            raise OptionError("a keypoint model has one output mixed; name it alone in output_key")
         self.units, self.wrapper = outputs, Locator
         self.point_names, self.labels = self.labels, None
         self.pairs, self.mirror_pairs = tuple(self.mirror_pairs), ()
