@@ -155,6 +155,12 @@ def test_each_page_of_a_stack_gets_a_mask_and_a_score(tmp_path, dtype):
         seen(tmp_path / "images/a.tif")
 
 
+def test_a_stack_that_lists_one_page_is_refused(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.array([TWELVE_BITS] * 5), imagej=True, truncate=True)
+    with pytest.raises(selecttta.InputError, match="only its first page"):
+        seen(tmp_path / "a.tif")
+
+
 def test_a_transparent_png_reads_the_same_in_every_form(tmp_path):
     Image.fromarray((BANDS // 16).astype(np.uint8)).save(path := tmp_path / "a.png")
     content = path.read_bytes()

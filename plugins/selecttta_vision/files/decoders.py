@@ -91,6 +91,8 @@ class Decoder:
         with tifffile.TiffFile(self.file) as tiff:
             pages = tiff_pages(tiff)
             page = pages[self._chosen(len(pages))]
+            if len(pages) == 1 and (tiff.is_imagej or tiff.is_shaped) and tiff.series[0].size > page.size:
+                raise InputError("it is a stack that lists only its first page; save it again as BigTIFF")
             self._check_size(page.imagewidth, page.imagelength, page.samplesperpixel)
             # Programs that save arrays and maps call any fourth band alpha, be it near-infrared.
             may_have_alpha = page.bitspersample <= 8 and not (
