@@ -271,17 +271,17 @@ def test_a_record_that_the_model_fails_on_gets_a_note(model, bad):
     assert records[bad]["prediction_note"].startswith("the model failed")
 
 
-@pytest.mark.parametrize("good_calls", [0, 1])
-def test_a_model_that_is_out_of_order_ends_the_run(good_calls):
-    calls = []
+@pytest.mark.parametrize("first_bad", [0, 32])
+def test_a_model_that_is_out_of_order_ends_the_run(first_bad):
+    levels = []
 
     def model(images):
-        calls.append(1)
-        if len(calls) > good_calls:
+        levels.append(round(255 * images.max().item()))
+        if max(levels) >= first_bad:
             raise ConnectionError("the service is down")
         return mean_colour(images)
 
-    with pytest.raises(selecttta.ModelError, match=f"p/{32 * good_calls:02}.png: the service is down"):
+    with pytest.raises(selecttta.ModelError, match=f"p/{first_bad:02}.png: the service is down"):
         selecttta.classify("p", model=model, out="out.csv", n_views=0)
     assert not Path("out.csv").exists()
 
