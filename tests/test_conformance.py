@@ -194,6 +194,15 @@ def with_lora(model):
     ).eval()
 
 
+def gemma():
+    """Its pad token would be in the config of its text part."""
+    text = {"vocab_size": 30522, "head_dim": 8, "num_key_value_heads": 1, "pad_token_id": None, **SIZES}
+    config = transformers.Gemma3Config(
+        text_config=text, vision_config={"image_size": 16, "patch_size": 8, **SIZES}, mm_tokens_per_image=4
+    )
+    return transformers.Gemma3ForSequenceClassification(config).eval()
+
+
 BART = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
 
 
@@ -202,6 +211,7 @@ BART = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_di
     own_head=lambda build: MeanPooled(build().config).eval(),
     bart=lambda build: build("bart", eos_token_id=102, encoder_attention_heads=2, init_std=0.3, **BART),
     no_pad_token=lambda build: build("gpt2", pad_token_id=None),
+    pad_token_missing_from_the_config=lambda build: gemma(),
     pad_token_of_minus_one=lambda build: build("gpt2", pad_token_id=-1),
     offloaded=lambda build: offloaded(build()),
     lora=lambda build: with_lora(build()),
@@ -215,7 +225,9 @@ def text_pipeline(fixtures, variant):
     if model.dtype == torch.bfloat16:  # Its rounding depends on the batch.
         return Case(plain, [calls(TEXTS[0])], {})
     return Case(
-        plain, [calls(TEXTS[0]), calls(PAIRS, top_k=None), calls(TEXTS, function_to_apply="none")], {}
+        plain,
+        [calls(TEXTS[0]), calls(PAIRS, top_k=None), calls([*TEXTS, "a film"], function_to_apply="none")],
+        {},
     )
 
 

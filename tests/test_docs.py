@@ -20,6 +20,14 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # The Ray example runs in a network namespace, from test_predictor.py.
 EXAMPLES = sorted(set((ROOT / "examples").glob("*.py")) - {ROOT / "examples/ray_parquet.py"})
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+CURRENT_BLOCKS = {block for page in PAGES for block in BLOCK.findall(page.read_text())}
+# The released manual's code must go on working. A page that still stands whole is run with today's.
+RELEASED_PAGES = [
+    page
+    for page in sorted((ROOT / "tests/released/manual").glob("*.md"))
+    if not CURRENT_BLOCKS.issuperset(BLOCK.findall(page.read_text()))
+]
 
 
 def run_line(line, monkeypatch):
@@ -33,12 +41,12 @@ def run_line(line, monkeypatch):
     assert main(shlex.split(command, comments=True)[1:]) == 0, line
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize("page", PAGES + RELEASED_PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_code_blocks(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     module = type(sys)("page")  # importable, so that classes in a block pickle
     monkeypatch.setitem(sys.modules, "page", module)
-    for language, code in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
+    for language, code in BLOCK.findall(page.read_text()):
         if language == "python":
             exec(compile(code, str(page), "exec"), vars(module))
         for line in code.replace("\\\n", " ").splitlines() if language != "python" else ():

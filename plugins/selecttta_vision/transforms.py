@@ -96,6 +96,8 @@ class Albumentation(Transform):
         results = self.transform(**arrays)
 
         def planes(array: Any) -> Tensor:
+            if isinstance(array, Tensor):
+                raise ViewError(f"the view {self.name} ends in a conversion to tensors; leave that step out")
             return torch.from_numpy(np.atleast_3d(array).copy()).movedim(-1, 0)
 
         return planes(results["image"]), None if mask is None else planes(results["mask"])
