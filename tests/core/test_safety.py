@@ -277,7 +277,7 @@ def test_a_model_that_is_out_of_order_ends_the_run(first_bad):
 
     def model(images):
         levels.append(round(255 * images.max().item()))
-        if max(levels) >= first_bad:
+        if any(first_bad <= level < 40 for level in levels):
             raise ConnectionError("the service is down")
         return mean_colour(images)
 
