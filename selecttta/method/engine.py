@@ -53,14 +53,8 @@ class _Case:
     def kind(self) -> Hashable:
         """Equal for cases that can share a cohort."""
         raw, features, _ = self.reading
-        return (
-            self.head,
-            raw.shape,
-            raw.dtype,
-            getattr(features, "shape", None),
-            len(self.plan),
-            self.is_repaired,
-        )
+        outputs = self.head, raw.shape, raw.dtype, getattr(features, "shape", None)
+        return outputs, len(self.plan), self.is_repaired
 
     def note(self, copy: Copy, key: bytes | None) -> None:
         is_new = key is None or (key != self.key and key not in self.keys_run)

@@ -26,7 +26,8 @@ class Focus:
 
     def of(self, values: Tensor) -> Tensor:
         """`[..., inputs, *space]` cut to `[..., places]`, one input's places after another's."""
-        return values[..., *self._found[0]]
+        lines = values.flatten(2 - self.originals.ndim) if self.originals.ndim > 2 else values
+        return lines[..., *self._found[0]]
 
     @property
     def counts(self) -> list[int]:
@@ -49,5 +50,5 @@ class Focus:
         wanted = [np.arange(start, stop, -((start - stop) // _MOST_PLACES)) for start, stop in bounds]
         together = sent(torch.from_numpy(np.concatenate(wanted)).int(), ranks.device)
         flat = torch.searchsorted(ranks, together, right=True)
-        places = tuple(flat // shape[axis + 1 :].numel() % side for axis, side in enumerate(shape))
-        return places, list(map(len, wanted))
+        size = shape[1:].numel()
+        return (flat // size, flat % size), list(map(len, wanted))

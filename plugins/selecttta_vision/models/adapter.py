@@ -31,7 +31,7 @@ from selecttta import (
     head_for,
 )
 from selecttta.forward import device_of, frozen, module_of, run_packed, tensor_bytes
-from selecttta.tensors import grouped, sent, stacked
+from selecttta.tensors import grouped, sent
 from selecttta_hf.kernels import fast_linear_layers
 from selecttta_vision.files.images import PICTURE_TYPES, Picture
 from selecttta_vision.masks.tiles import Tile
@@ -273,10 +273,13 @@ class ImageAdapter(Adapter):
         self, items: Sequence[Frame], layout: torch.memory_format, packaged: bool
     ) -> list[Reading]:
         def forward(indices: list[int]) -> list[Reading]:
+            frames = [items[index] for index in indices]
             try:
+                batch = torch.stack([frame.pixels for frame in frames])
                 # `contiguous` would leave a batch with one channel as it is.
-                batch = stacked([items[index].pixels for index in indices]).clone(memory_format=layout)
-                return self._forward(batch, [items[index] for index in indices], packaged)
+                is_plain = layout == torch.contiguous_format
+                batch = batch.contiguous() if is_plain else batch.clone(memory_format=layout)
+                return self._forward(batch, frames, packaged)
             except torch.OutOfMemoryError:
                 if len(indices) > 1:  # Later calls start from the halved size, as each failure is slow.
                     self._takes.pixels = len(indices) // 2 * math.prod(items[0].pixels.shape[1:])
