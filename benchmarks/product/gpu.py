@@ -44,7 +44,7 @@ def text(arguments, dtype):
         "text-classification", arguments.model or SST2_MODEL, device=arguments.device, dtype=dtype
     )
     peer, plain = DoItYourself(pipe), partial(pipe, batch_size=256)
-    default, paper = selecttta.wrap(pipe), selecttta.wrap(pipe, preset="paper")
+    repair, paper = selecttta.wrap(pipe, views="repair"), selecttta.wrap(pipe, preset="paper")
     fast = selecttta.wrap(pipe, preset="paper", adaptive=True)
 
     def all_views_at_once(texts):
@@ -56,9 +56,9 @@ def text(arguments, dtype):
 
     clean, typos = (read_split(arguments.data, name)[0][: arguments.count] for name in ("sst2", "sst2_typos"))
     runners = {"plain pipeline": plain, "do-it-yourself": all_views_at_once, "paper": paper}
-    runners |= {"paper, adaptive": fast, "default": default}
+    runners |= {"paper, adaptive": fast, "repair": repair}
     yield f"{len(clean)} sentences", clean, runners
-    yield f"{len(typos)} with typos", typos, {"default": default}
+    yield f"{len(typos)} with typos", typos, {"repair": repair}
     yield "one a call", clean[:30], {name: one_by_one(run) for name, run in runners.items()}
 
 
@@ -82,8 +82,10 @@ def photos(arguments, dtype):
         "one pass": plain,
         "ttach": ttach.ClassificationTTAWrapper(plain, views),
         "ttach, channels last": ttach.ClassificationTTAWrapper(channels_last(plain), views),
-        "adaptive=False": selecttta.wrap(model, task="image-classification", adaptive=False),
-        "default": selecttta.wrap(model, task="image-classification"),
+        "adaptive=False": selecttta.wrap(
+            model, task="image-classification", views="flip_zoom", adaptive=False
+        ),
+        "adaptive": selecttta.wrap(model, task="image-classification", views="flip_zoom"),
     }
     yield f"{len(images)} photos", images, runners
     yield "one a call", images[:12], {name: one_by_one(run) for name, run in runners.items()}
@@ -96,7 +98,7 @@ def masks(arguments, dtype):
     image = torch.from_numpy(Picture(arguments.data / "images/membrane/images/25.png", 1)[:, :, :])
     image, plain = image.to(arguments.device, dtype)[None], nn.Sequential(model, nn.Softmax(1))
     wrap, peer = (
-        partial(selecttta.wrap, model, task="segmentation"),
+        partial(selecttta.wrap, model, task="segmentation", views="flip_shift"),
         ttach.SegmentationTTAWrapper(plain, FLIP_SHIFT),
     )
     runners = {
@@ -104,7 +106,7 @@ def masks(arguments, dtype):
         "ttach": peer,
         "ttach, channels last": ttach.SegmentationTTAWrapper(channels_last(plain), FLIP_SHIFT),
         "mean": wrap(aggregate="mean", adaptive=False),
-        "default": wrap(),
+        "adaptive": wrap(),
     }
     count = min(arguments.count, 64)
     yield f"{count} of 512 x 512", image.repeat(count, 1, 1, 1), runners
@@ -115,7 +117,7 @@ def masks(arguments, dtype):
         "n_views=0": wrap(tile=256, n_views=0),
         "MONAI around ttach": partial(tiled, predictor=peer),
         "mean": wrap(tile=256, aggregate="mean", adaptive=False),
-        "default": wrap(tile=256),
+        "adaptive": wrap(tile=256),
     }
     side = int(count**0.5)
     yield f"{512 * side} x {512 * side} in tiles", image.repeat(1, 1, side, side), runners

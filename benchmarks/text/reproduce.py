@@ -51,7 +51,7 @@ def score_task(task, arguments):
         )
         methods = {
             "/Partial-LR": {"preset": "paper", "aggregate": "weighted", "weights": weights},
-            "/default": {"preset": "default"},
+            "/repair": {"preset": "default", "views": "repair"},
             "/tuned": tuned.config,
         }
         if is_clean:

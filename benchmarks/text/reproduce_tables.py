@@ -19,7 +19,7 @@ METHODS = {
     "Smote": "aggregator/smote",
     "Partial-LR": "/Partial-LR",
     "`paper`": STTA,
-    "`default`": "/default",
+    "`repair`": "/repair",
     "tuned": "/tuned",
 }
 
