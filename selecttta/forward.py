@@ -5,7 +5,7 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -71,10 +71,11 @@ def device_of(model: nn.Module) -> torch.device:
 def frozen(model: nn.Module) -> Iterator[None]:
     """Hold the model's lock, in eval mode and without gradients. Each layer's mode comes back after."""
     with lock_for(model), torch.no_grad(), _undoing() as undo:
-        modes = [(layer, layer.training) for layer in model.modules()]
+        modes = [(layer, layer.training) for layer in model.modules() if hasattr(layer, "training")]
         if any(training for _, training in modes):
             undo.callback(_restore_modes, modes)
-            model.eval()
+            with suppress(NotImplementedError):  # An exported graph has its mode built in.
+                model.eval()
         yield
 
 

@@ -378,6 +378,18 @@ def module(fixtures, variant):
     return Case(model, [use], options, copy.deepcopy(model).eval())
 
 
+@case(
+    exported=lambda model: torch.export.export(
+        model, (IMAGES,), dynamic_shapes=[{0: torch.export.Dim("n")}]
+    ).module(),
+    frozen=lambda model: torch.jit.freeze(torch.jit.script(model)),
+    traced=lambda model: torch.jit.trace(model, IMAGES),
+    parallel=nn.DataParallel,
+)
+def converted(fixtures, variant):
+    return Case(variant(network(dense=True).eval()), [calls(IMAGES)], {"task": "segmentation"})
+
+
 @case(forward=lambda model: model.forward, partial=lambda model: partial(model.forward))
 def bound(fixtures, variant):
     model = network(dense=True)
@@ -428,7 +440,12 @@ def state_of(model):
     if not isinstance(model, nn.Module):
         return sorted(getattr(model, "__dict__", ()))
     layers = [
-        (each.training, len(each._forward_hooks), len(each._forward_pre_hooks), getattr(each, "boost", 0))
+        (
+            getattr(each, "training", None),
+            len(each._forward_hooks),
+            len(each._forward_pre_hooks),
+            getattr(each, "boost", 0),
+        )
         for each in model.modules()
     ]
     return layers, {name: value.clone() for name, value in model.state_dict().items() if not value.is_meta}

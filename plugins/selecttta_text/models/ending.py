@@ -38,6 +38,6 @@ class Ending(TorchFunctionMode):
 
     def compare(self, returned: Tensor) -> None:
         """Note whether the watched pass returned what its last softmax or sigmoid made."""
-        if self._last is not None and torch.equal(self._last[1].flatten().to(returned), returned.flatten()):
-            self.outputs = self._last[0]
-        self._last, self._is_known = None, True
+        last, self._last, self._is_known = self._last, None, True
+        if last is not None and torch.equal(last[1].flatten().to(returned), returned.flatten()):
+            self.outputs = last[0]

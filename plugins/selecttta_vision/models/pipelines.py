@@ -86,6 +86,8 @@ class _PhotoAdapter(_PipelineAdapter):
 class PhotoClassifierAdapter(_PhotoAdapter, ClassifierAdapter):
     """For a pipeline with its own `preprocess`, or a processor that makes more than one plain image."""
 
+    merge_identical = False  # `preprocess` may tell apart what has the same pixels here.
+
     def read(self, given: Any) -> Frame:
         is_array = isinstance(given, np.ndarray | Tensor)
         frame = super().read(to_pil_image(given) if is_array else given)
