@@ -38,7 +38,7 @@ def _study_arguments(parser: argparse.ArgumentParser, without: tuple[str, ...] =
 
 
 def _report_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", metavar="OUT", help="write the figures as JSON")
+    parser.add_argument("--json", metavar="OUT", help="write the figures, and a row per example")
     parser.add_argument("--csv", metavar="OUT", help="write the figures as CSV")
     parser.add_argument("--report", metavar="OUT.html", help="write a page with plots and changed examples")
 
@@ -64,6 +64,7 @@ def _ablate_arguments(parser: argparse.ArgumentParser) -> None:
     )
     sweep.add_argument("--seeds", nargs="+", type=_integers, action=_Flat, help="default: 0")
     sweep.add_argument("--aggregates", nargs="*", help="default: mean max vote smote")
+    sweep.add_argument("--judges", nargs="*", help="default: original familiarity")
     sweep.add_argument("--policies", nargs="+", help="other view sets, such as policy1 swap+delete")
 
 
@@ -74,6 +75,9 @@ def _tune_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="CONFIG", help="the config file to write")
     parser.add_argument("--budget", type=float, help="most passes per input, on average (default: 4)")
     parser.add_argument("--candidates", nargs="+", help="view sets to compare, such as repair+policy6")
+    parser.add_argument(
+        "--seeds", nargs="+", type=_integers, action=_Flat, help="a gain must hold with each (default: 0 1 2)"
+    )
     parser.add_argument("--cache", metavar="FILE", help="keep the model's outputs here for later runs")
 
 
@@ -120,7 +124,7 @@ def commands() -> dict[str, Command]:
         ),
         Command(
             "ablate",
-            "Vary roles, views, weight and aggregator on labelled data.",
+            "Vary roles, views, weight, judge and aggregator on labelled data.",
             "selecttta.evaluation.ablation:ablate",
             _ablate_arguments,
         ),

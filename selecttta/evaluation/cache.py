@@ -5,7 +5,7 @@ import hashlib
 import os
 import sqlite3
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
@@ -30,6 +30,7 @@ def cached(engine: Engine, path: str | os.PathLike[str] | None, probe: Any) -> I
 
     An entry's key is the model's fingerprint and the item's content, which is all that data, view
     and seed can change. `probe` is any item: it is run afresh, to notice a model whose code changed.
+    Make every set of views once beforehand, as views may set the adapter up to note more of a pass.
     """
     try:
         with closing(sqlite3.connect(path or "", timeout=600)) as database:
@@ -49,7 +50,7 @@ class _Store:
         database.execute("PRAGMA synchronous = NORMAL")
         database.execute("CREATE TABLE IF NOT EXISTS readings (key BLOB PRIMARY KEY, model TEXT, value BLOB)")
         [fresh] = adapter.run([probe])
-        self.device = fresh.raw.device
+        self.device, self.notes = fresh.raw.device, _tensors(fresh.notes).keys()
         self.is_proven, self.written = False, set[bytes]()
         self._compare(self._key(probe), fresh)
 
@@ -90,14 +91,18 @@ class _Store:
         if row is None:
             return None
         parts = {name: part.to(self.device) for name, part in load(row[0]).items()}
+        if self.notes - parts.keys():  # It was stored for views that needed less of the model.
+            return None
         return Reading(parts.pop("raw"), parts.pop("features", None), parts)
+
+
+def _tensors(parts: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+    return {name: part for name, part in parts.items() if isinstance(part, torch.Tensor)}
 
 
 def _serialised(reading: Reading) -> bytes:
     parts = {**reading.notes, "raw": reading.raw, "features": reading.features}
-    return save(
-        {name: part.cpu().contiguous() for name, part in parts.items() if isinstance(part, torch.Tensor)}
-    )
+    return save({name: part.cpu().contiguous() for name, part in _tensors(parts).items()})
 
 
 def _alike(one: torch.Tensor, other: torch.Tensor) -> bool:

@@ -13,6 +13,7 @@ from selecttta.evaluation.report import PathOrNone, Report
 from selecttta.evaluation.study import Run, Study, open_study
 from selecttta.evaluation.sweep import RoleCounts, doublings, mean_passes, most_views, tally_engines
 from selecttta.provenance import check_outputs
+from selecttta.settings import MAX_VIEWS
 
 
 def evaluate(
@@ -45,12 +46,17 @@ def evaluate(
     engines |= {name: with_settings(engine, name) for name in methods if name in presets}
     for each in engines.values():
         next(each.run([study.probe]))  # Start-up costs are no part of the times.
-    runs = {name: study.run_engine(each, name, timed=True) for name, each in engines.items()}
+    runs = {"single": study.run_engine(engines.pop("single"), "single", timed=True)}
+    for name, each in engines.items():
+        against = runs["single"] if name == "selecttta" else None
+        runs[name] = study.run_engine(each, name, against=against, timed=True)
     results = [study.result("", name, [run], runs["single"]) for name, run in runs.items()]
     roles = RoleCounts()
     if (aggregates := [name for name in methods if name not in presets]) and most_views(engine):
         results += _on_every_view(study, aggregates, runs["single"], roles)
-    made = study.report("Does TTA help?", results, runs["single"], runs["selecttta"], roles=roles.shares())
+    made = study.report(
+        "Does TTA help?", results, runs["single"], runs["selecttta"], engine, roles=roles.shares()
+    )
     made.save(json=json, csv=csv, html=report, data=data)
     return made
 
@@ -61,10 +67,11 @@ def _on_every_view(study: Study, aggregates: Sequence[str], one_pass: Run, roles
     names = list(dict.fromkeys(["stta", *aggregates]))
     engines = [with_settings(exhaustive, aggregate=name) for name in names]
     counts = doublings(most_views(exhaustive))
+    and_all = [*counts, MAX_VIEWS]  # A repair may make more copies than it expects to.
     tallies, passes = [], []
     for parts, target in study.outcomes(exhaustive, "every view"):
-        tallies.append(tally_engines(parts, engines, counts, study.scorer, target))
-        passes.append(mean_passes(parts, counts))
+        tallies.append(tally_engines(parts, engines, and_all, study.scorer, target))
+        passes.append(mean_passes(parts, and_all))
         roles.add(parts, counts[-1])
     table, costs = np.array(tallies), np.mean(passes, axis=0)
     whole, curves = [], []
@@ -74,5 +81,5 @@ def _on_every_view(study: Study, aggregates: Sequence[str], one_pass: Run, roles
             curves.append(
                 study.result(CURVE, f"{name}, {count}", run, one_pass, aggregate=name, n_views=count)
             )
-        whole.append(study.result("", name, run, one_pass))
+        whole.append(study.result("", name, [Run(table[:, -1, column], costs[-1])], one_pass))
     return whole + curves

@@ -7,10 +7,21 @@ from collections.abc import Callable
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from selecttta.evaluation.figures import CURVE, Figures, Result
+from selecttta.evaluation.figures import CURVE, Figures, Result, in_words
+from selecttta.evaluation.tables import CLASSES, MEASURES, method_name, tables
 from selecttta.io import render_page
 
 _LONGEST_EXAMPLE = 600
+_MOST_CHANGES = 1000
+_LONGEST_OPEN_TABLE = 32
+_CAPTIONS = {
+    MEASURES: "The verdict does not rest on these.",
+    CLASSES: "Each pair is one pass, then TTA. Examples are counted under their true class.",
+    "selection": "Which views are mixed, at the same weight for the original.",
+    "alpha": "The original's largest weight.",
+    "judge": "What a view should be similar to: the original, or what the model knows (familiarity).",
+    "kind of view": "Without the copies of one kind, and with those alone. A copy can be of several kinds.",
+}
 
 
 def page(report: Figures, *, whole: bool = True) -> str:
@@ -21,16 +32,24 @@ def page(report: Figures, *, whole: bool = True) -> str:
         "Roles": _roles,
         "Reliability": _reliability,
     }
+    shown = tables(report)
     return render_page(
         __package__,
         "page.html",
         report=report,
         whole=whole,
-        tables=report.tables(),
-        folded=CURVE,
+        tables=shown,
+        folded={CURVE, *(title for title, rows in shown.items() if len(rows) > _LONGEST_OPEN_TABLE)},
+        captions=_CAPTIONS,
         plots={title: _picture(report, title, draw) for title, draw in plots.items()},
-        changed=[[cell[:_LONGEST_EXAMPLE] for cell in row] for row in report.changed],
+        changed=report.changed[:_MOST_CHANGES],
+        longest=_LONGEST_EXAMPLE,
+        encoded=_encoded,
     )
+
+
+def _encoded(picture: bytes) -> str:
+    return base64.b64encode(picture).decode()
 
 
 def _picture(report: Figures, title: str, draw: Callable[[Figures, Axes], None]) -> str:
@@ -46,14 +65,14 @@ def _picture(report: Figures, title: str, draw: Callable[[Figures, Axes], None])
         axes.legend(frameon=False, fontsize=9)
     picture = io.BytesIO()
     figure.savefig(picture, format="svg", metadata={"Date": None, "Creator": None})
-    return base64.b64encode(picture.getvalue()).decode()
+    return _encoded(picture.getvalue())
 
 
 def _gains(report: Figures, axes: Axes, results: list[Result]) -> list[list[float]]:
     """Label the axis of gains, and return their means and the two ends of their intervals."""
     scale, unit = (100, " (points)") if report.scorer.is_share else (1, "")
     axes.axhline(0, color="grey", linewidth=0.8)
-    axes.set_ylabel(f"change in {report.scorer.headline}{unit}")
+    axes.set_ylabel(f"change in {in_words(report.scorer.headline)}{unit}")
     return [[scale * result.change[part] for result in results] for part in range(3)]
 
 
@@ -78,7 +97,7 @@ def _against_cost(report: Figures, axes: Axes) -> None:
     for result in report.results[1:]:
         if result.group in ("", "aggregator", "policy", "best of each view set"):
             [mean], [low], [high] = _gains(report, axes, [result])
-            [point] = axes.plot(result.passes, mean, marker="o", linestyle="", label=result.name)
+            [point] = axes.plot(result.passes, mean, marker="o", linestyle="", label=method_name(result))
             axes.vlines(result.passes, low, high, color=point.get_color(), alpha=0.35)
     axes.plot(1, 0, marker="s", color="grey", linestyle="", label="one pass")
     axes.set_xlabel("passes per input")
@@ -94,10 +113,10 @@ def _roles(report: Figures, axes: Axes) -> None:
 
 
 def _reliability(report: Figures, axes: Axes) -> None:
-    for name, bins in report.reliability.items():
-        if bins:
+    for result in report.results[:2]:
+        if bins := report.reliability[result.name]:
             said, right, counts = zip(*bins, strict=True)
-            [line] = axes.plot(said, right, linewidth=1, label=name)
+            [line] = axes.plot(said, right, linewidth=1, label=method_name(result))
             areas = [8 + 200 * count / sum(counts) for count in counts]
             axes.scatter(said, right, areas, color=line.get_color(), alpha=0.7)
     if axes.has_data():

@@ -3,7 +3,7 @@
 import copy
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from sklearn.metrics import accuracy_score, f1_score, log_loss
 from torch import Tensor
 
 from selecttta.errors import InputError, OptionError
+from selecttta.evaluation.labels import match_labels, reading_notes
 from selecttta.method.evidence import Evidence
 from selecttta.method.heads import Head
 from selecttta.method.roles import Floats
@@ -23,10 +24,14 @@ _FLAGS = {"0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
 
 class Scorer(ABC):
     headline: str
-    """The metric that methods are compared on. It is the mean of `values`."""
+    """The metric that methods are compared on. It is the mean of `values`, under their `weights`."""
     higher_is_better = True
     is_share = True
     """Whether the headline runs from 0 to 1, and so is shown in percentage points."""
+    overlap = "f1"
+    """What the field calls twice the hits over the sum of claims and truths."""
+    notes: Sequence[str] = ()
+    """What a reader of the figures must know of how they were scored."""
 
     head: Head
     """That of the example being tallied, which says what its probabilities decide."""
@@ -40,6 +45,10 @@ class Scorer(ABC):
         """The targets as `tally` takes them."""
         return list(targets)
 
+    def encode_examples(self, inputs: Sequence[Any], targets: Sequence[Any]) -> list[Any]:
+        """Define this in place of `encode` where a target has a meaning only beside its input."""
+        return self.encode(targets)
+
     @abstractmethod
     def tally(self, answers: Tensor, target: Any) -> Floats:
         """`[answers, numbers]` for several answers `[answers, classes, *space]` to one example."""
@@ -47,6 +56,10 @@ class Scorer(ABC):
     @abstractmethod
     def values(self, tallies: Floats) -> Floats:
         """The headline figure of each tally."""
+
+    def weights(self, tallies: Floats) -> Floats | None:
+        """How much each tally counts in the headline, where they do not count alike."""
+        return None
 
     def gains(self, tallies: Floats, one_pass: Floats) -> Floats:
         """Each tally's headline figure against one pass, positive where it is better."""
@@ -56,8 +69,16 @@ class Scorer(ABC):
         """Further figures over `[examples, numbers]`."""
         return {}
 
+    def by_class(self, tallies: Floats) -> Iterable[tuple[str, Floats, Floats, Floats]]:
+        """Each class's name, and for every example its count of hits, of claims and of truths."""
+        return ()
+
+    def answer(self, tally: Floats) -> str | None:
+        """The answer in a few words, where a tally holds it."""
+        return None
+
     def describe(self, tally: Floats) -> str:
-        return f"{self.headline} {self.values(tally):.4f}"
+        return f"{self.values(tally):.4f}"
 
     def truth(self, target: Any) -> str:
         return ""
@@ -75,40 +96,27 @@ class Scorer(ABC):
         return evidence, target, 0.0
 
 
-def match_labels(found: Iterable[Any], names: Sequence[str]) -> dict[str, int]:
-    """The model's index for each label of the data: by name in any letter case, or by index."""
-    labels = sorted({str(label) for label in found})
-    plain = {label: re.sub(r"^(\d+)\.0$", r"\1", label.strip().casefold()) for label in labels}
-    by_name = {name.strip().casefold(): index for index, name in reversed(list(enumerate(names)))}
-    for table in (by_name, {str(index): index for index in range(len(names))}):
-        if all(label in table for label in plain.values()):
-            return {label: table[plain[label]] for label in labels}
-
-    def listed(each: Sequence[str]) -> str:
-        return ", ".join(map(repr, each[:20])) + (f" and {len(each) - 20} more" if len(each) > 20 else "")
-
-    strangers_first = sorted(labels, key=lambda label: plain[label] in by_name)
-    raise InputError(
-        f"the data's labels ({listed(strangers_first)}) do not match the model's ({listed(names)}) "
-        "by name or by index"
-    )
-
-
 class Classes(Scorer):
     """A tally is the answer, the truth, the truth's probability, the top score and the watched score."""
 
     headline = "accuracy"
 
-    def __init__(self, names: Sequence[str], threshold: float | None, watched: str | None) -> None:
+    def __init__(
+        self, names: Sequence[str], labels: Iterable[Any], threshold: float | None, watched: str | None
+    ) -> None:
+        """`labels` are those of all the data, so that every sample of it is read in the same way."""
         self.names = [f"not {names[0]}", names[0]] if len(names) == 1 else names
         self.threshold = threshold
-        self.watched = None if watched is None else match_labels([watched], self.names)[str(watched)]
+        self.index_of = match_labels(labels, self.names)
+        self.notes = reading_notes(self.index_of, self.names)
+        self.watched = None if watched is None else self.index_of.get(str(watched))
+        if watched is not None and self.watched is None:
+            self.watched = match_labels([watched], self.names)[str(watched)]
         if threshold is not None and not 0 <= threshold <= 1:
             raise OptionError(f"threshold must be from 0 to 1, not {threshold!r}")
 
     def encode(self, targets: Sequence[Any]) -> list[int]:
-        index_of = match_labels(targets, self.names)
-        return [index_of[str(target)] for target in targets]
+        return [self.index_of[str(target)] for target in targets]
 
     def tally(self, answers: Tensor, target: int) -> Floats:
         scores = two_sided(answers).cpu().double().numpy()
@@ -144,8 +152,16 @@ class Classes(Scorer):
         members = (place == each for each in np.unique(place))
         return [(float(top[each].mean()), float(right[each].mean()), int(each.sum())) for each in members]
 
+    def by_class(self, tallies: Floats) -> Iterator[tuple[str, Floats, Floats, Floats]]:
+        for index, name in enumerate(self.names):
+            claimed, true = (tallies[:, :2] == index).T.astype(float)
+            yield name, claimed * true, claimed, true
+
+    def answer(self, tally: Floats) -> str:
+        return self.names[int(tally[0])]
+
     def describe(self, tally: Floats) -> str:
-        return f"{self.names[int(tally[0])]} {tally[3]:.3f}"
+        return f"{self.answer(tally)} {tally[3]:.3f}"
 
     def truth(self, target: int) -> str:
         return self.names[target]
@@ -173,6 +189,7 @@ class LabelSets(Scorer):
         if any(len(set(each)) < len(each) for each in sets):
             raise InputError(f"give each input's labels once each, or as {len(self.names)} zeros and ones")
         index_of = match_labels((label for each in sets for label in each), self.names)
+        self.notes = reading_notes(index_of, self.names)
         places = np.arange(len(self.names))
         return [np.isin(places, [index_of[str(label)] for label in each]).astype(float) for each in sets]
 
@@ -191,8 +208,14 @@ class LabelSets(Scorer):
             "log_loss": float(log_loss(truth.ravel(), scores.ravel().clip(0, 1), labels=[0, 1])),
         }
 
-    def describe(self, tally: Floats) -> str:
+    def by_class(self, tallies: Floats) -> Iterable[tuple[str, Floats, Floats, Floats]]:
+        claims, _, truth = np.split(tallies.T, 3)
+        return zip(self.names, claims * truth, claims, truth, strict=True)
+
+    def answer(self, tally: Floats) -> str:
         return self.truth(tally[: len(self.names)])
+
+    describe = answer
 
     def truth(self, target: Floats) -> str:
         return ", ".join(name for name, score in zip(self.names, target, strict=True) if score > 0.5)

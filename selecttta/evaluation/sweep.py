@@ -1,7 +1,9 @@
 """Scores many settings from one exhaustive run: fewer views are a prefix, and roles only pick rows."""
 
+import copy
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,9 @@ from torch import Tensor
 from selecttta.evaluation.scorers import Scorer
 from selecttta.method.engine import Engine
 from selecttta.method.evidence import Evidence
+from selecttta.method.judge import Judge
 from selecttta.method.mixing import blend, mix
-from selecttta.method.outcome import Outcome
+from selecttta.method.outcome import Outcome, ViewRun
 from selecttta.method.roles import Floats, assign_roles
 from selecttta.method.views import take_turns
 from selecttta.settings import ROLES
@@ -65,13 +68,49 @@ def joined(parts: Sequence[Outcome], answers: Iterable[Tensor]) -> Tensor:
 
 
 def tally_blends(
-    parts: Sequence[Outcome], kept: Sequence[Kept], alphas: Sequence[float], scorer: Scorer, target: Any
+    parts: Sequence[Outcome],
+    kept: Sequence[Kept],
+    counts: Sequence[int],
+    alphas: Sequence[float],
+    scorer: Scorer,
+    target: Any,
 ) -> Floats:
-    """`[alphas, ..., numbers]`: the tally of each blend, given the `[..., views]` that each part keeps."""
-    evidence, scorer = [part.evidence for part in parts], scorer.under(parts[0].head)
+    """`[alphas, counts, ..., numbers]` for each blend, given the `[counts, ..., views]` that each part keeps."""
+    wholes, scorer = [part.evidence for part in parts], scorer.under(parts[0].head)
+    narrow = wholes
     rest: Floats | float = 0.0
     if len(parts) == 1:
-        evidence[0], target, rest = scorer.narrowed(evidence[0], target)
+        disputed, target, rest = scorer.narrowed(wholes[0], target)
+        narrow = [disputed]
+    ran = np.minimum(counts, max(part.n_views for part in parts))
+    tallies = []
+    # A judge may weigh each view against the others, so views that would not have run must be out of sight.
+    for count in np.unique(ran).tolist():
+        evidence = [
+            _judged_as(some.first(count), whole.first(count))
+            for some, whole in zip(narrow, wholes, strict=True)
+        ]
+        chosen = [each[ran == count, ..., :count] for each in kept]
+        tallies.append(_tally_choices(parts, evidence, chosen, alphas, scorer, target))
+    return np.concatenate(tallies, 1) + rest
+
+
+def _judged_as(some: Evidence, whole: Evidence) -> Evidence:
+    """Some places of an answer, with the weights that its rows have earned over all places."""
+    trust, votes = whole.judge.trust(whole), whole.judge.votes(whole)
+    settled: Any = copy.copy(whole.judge)
+    settled.trust, settled.votes = (lambda _: trust), (lambda _: votes)
+    return replace(some, judge=settled)
+
+
+def _tally_choices(
+    parts: Sequence[Outcome],
+    evidence: Sequence[Evidence],
+    kept: Sequence[Kept],
+    alphas: Sequence[float],
+    scorer: Scorer,
+    target: Any,
+) -> Floats:
     choices = [each.reshape(math.prod(each.shape[:-1]), -1 if each.size else 0) for each in kept]
     # Many settings keep the same views, and are blended once.
     packed = np.packbits(np.hstack([*choices, np.ones((len(choices[0]), 1), bool)]), axis=1)
@@ -85,7 +124,7 @@ def tally_blends(
             for each, chosen in zip(evidence, choices, strict=True)
         )
         tallies.append(scorer.tally(joined(parts, answers), target).reshape(len(alphas), len(some), -1))
-    return (np.concatenate(tallies, 1)[:, place_of] + rest).reshape(len(alphas), *kept[0].shape[:-1], -1)
+    return np.concatenate(tallies, 1)[:, place_of].reshape(len(alphas), *kept[0].shape[:-1], -1)
 
 
 def tally_engines(
@@ -99,6 +138,28 @@ def tally_engines(
 
     wholes = (joined(parts, [answers(part.evidence, count) for part in parts]) for count in counts)
     return np.array([scorer.under(parts[0].head).tally(whole, target) for whole in wholes])
+
+
+def tally_altered(
+    parts: Sequence[Outcome],
+    engine: Engine,
+    scorer: Scorer,
+    target: Any,
+    *,
+    judge: Judge | None = None,
+    keeps: Callable[[ViewRun], bool] = lambda view: True,
+) -> tuple[Floats, float]:
+    """The tally and the passes that the engine would have had with another judge, or only some of its views."""
+    answers, passes = [], []
+    for part in parts:
+        whole, views = part.evidence, part.views[: engine.settings.n_views]
+        kept = [(view, row) for view, row in zip(views, whole.rows[1:], strict=False) if keeps(view)]
+        damage = whole.damage * any(view.is_repair for view, _ in kept)
+        rows = [whole.rows[0], *(row for _, row in kept)]
+        evidence = Evidence.begin(whole.head, judge or whole.judge, rows, damage)
+        answers.append(mix(evidence, engine.aggregator, engine.settings)[None])
+        passes.append(part.passes_for(0) + sum(view.is_new for view, _ in kept))
+    return scorer.under(parts[0].head).tally(joined(parts, answers), target)[0], sum(passes) / len(parts)
 
 
 def mean_passes(parts: Sequence[Outcome], counts: Sequence[int]) -> list[float]:

@@ -1,20 +1,21 @@
-"""The `tune` command: the best settings within a cost budget, judged on held-out folds."""
+"""The `tune` command: settings within a cost budget that beat the default across seeds and folds."""
 
 import itertools
 import json as json_module
 import os
-from collections.abc import Sequence, Set
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from selecttta import registry
 from selecttta.assembly import with_settings
 from selecttta.errors import InputError, OptionError
 from selecttta.evaluation.cache import cached
+from selecttta.evaluation.contest import DEFAULT, FOLDS, NO_TTA, Contest, Numbers, folds_for, holds
 from selecttta.evaluation.learned import fit_weights
+from selecttta.evaluation.origin import config_of
 from selecttta.evaluation.report import PathOrNone, Report
 from selecttta.evaluation.study import Run, Study, open_study
 from selecttta.evaluation.sweep import (
@@ -29,39 +30,68 @@ from selecttta.method.engine import Engine
 from selecttta.method.outcome import Outcome
 from selecttta.method.roles import Floats
 from selecttta.provenance import check_outputs
-from selecttta.settings import ROLES, SETTING_NAMES, save_config
+from selecttta.settings import ROLES, Settings, save_config
 
-FOLDS = 5
-_MOST_VIEWS = 16
+_EXHAUSTIVE: dict[str, Any] = {"aggregate": "stta", "keep_label": False, "adaptive": False, "n_views": 16}
 _ALPHAS = (0.5, 0.25, 0.0)
 _ROLE_SETS = (ROLES[:3], ROLES[:2], ROLES)
 _GATES = (0.2, 0.5, 0.9, None)  # None runs every view on every input
-_ONE_SIDED_P = 0.1
-
-Places = NDArray[np.intp]
 
 
-class _Choice(NamedTuple):
-    merit: float
-    passes: float
+@dataclass(eq=False)
+class _Trial:
+    """One view set, run in full."""
+
+    engine: Engine
+    settings: list[dict[str, Any]]
+    gains: Floats
+    """`[seeds, settings, examples]`. The sweep knows no early stopping, so a choice is then run for real."""
+    passes: Floats
+    of_truth: list[Floats | None]
+    roles: RoleCounts
+
+
+@dataclass(eq=False)
+class _Choice:
+    engine: Engine
     settings: dict[str, Any]
-
-
-_NO_TTA = _Choice(0.0, 1.0, {"n_views": 0})
+    """What the advice shows."""
+    trial: _Trial | None = None
 
 
 @dataclass
-class _Trial:
-    """One view set, run in full. The first axis of each array is the examples."""
+class _Scoring:
+    """Runs choices as the wrapper would, each once per seed and fold."""
 
-    engine: Engine
-    counts: list[int]
-    gains: Floats
-    """`[examples, alphas, gates, counts, role sets]`, positive where the blend beats one pass."""
-    passes: Floats
-    """`[examples, gates, counts]`"""
-    of_truth: list[Floats | None]
-    roles: RoleCounts
+    study: Study
+    seeds: Sequence[int]
+    folds: Numbers
+    one_pass: Run
+    done: dict[tuple[Settings, int, bool], Run] = field(default_factory=dict)
+
+    def runs(self, choices: Sequence[_Choice], *, traced: bool = False) -> list[Run]:
+        """A run per seed that matters, in which each fold gets its own choice."""
+        seeds = self.seeds if any(_is_random(each.engine) for each in choices) else self.seeds[:1]
+        order, sizes = np.argsort(np.argsort(self.folds, kind="stable")), np.bincount(self.folds)
+        runs = []
+        for seed in seeds:
+            pieces = [self._run(each, seed, fold, traced) for fold, each in enumerate(choices)]
+            traces = [each for piece in pieces for each in piece.traces]
+            passes = float(np.average([piece.passes for piece in pieces], weights=sizes))
+            tallies = np.concatenate([piece.tallies for piece in pieces])[order]
+            runs.append(Run(tallies, passes, None, [traces[at] for at in order] if traced else ()))
+        return runs
+
+    def gains(self, runs: Sequence[Run]) -> Floats:
+        """`[seeds or 1, 1, examples]`"""
+        return np.array([[self.study.scorer.gains(run.tallies, self.one_pass.tallies)] for run in runs])
+
+    def _run(self, choice: _Choice, seed: int, fold: int, traced: bool) -> Run:
+        engine = with_settings(choice.engine, seed=seed if _is_random(choice.engine) else self.seeds[0])
+        if (key := (engine.settings, fold, traced)) not in self.done:
+            places, against = np.flatnonzero(self.folds == fold).tolist(), self.one_pass if traced else None
+            self.done[key] = self.study.run_engine(engine, f"fold {fold + 1}", places, against=against)
+        return self.done[key]
 
 
 def tune(
@@ -70,6 +100,7 @@ def tune(
     out: str | os.PathLike[str] | None = None,
     budget: float = 4.0,
     candidates: Sequence[str] | None = None,
+    seeds: Sequence[int] = (0, 1, 2),
     cache: PathOrNone = None,
     json: PathOrNone = None,
     csv: PathOrNone = None,
@@ -83,153 +114,195 @@ def tune(
         out: The config file to write, for `wrap(config=...)` and `--config`.
         budget: The most passes per input, on average. One plain pass costs 1.
         candidates: View sets to compare, each as names joined by "+". By default the task's own list.
+        seeds: Random views must gain with each of these. The advice does not depend on `seed`.
         cache: A file that keeps the model's outputs for later runs.
         json, csv, report: As for `evaluate`.
-        options: `model`, `targets`, `sample`, `seed`, and the task's keywords of `wrap`.
+        options: `model`, `targets`, `sample`, the `seed` to save, and the task's keywords of `wrap`.
     """
     if not budget >= 1:
         raise OptionError(f"budget is in passes per input and must be at least 1, not {budget!r}")
+    if not (seeds := list(dict.fromkeys(Settings(seed=seed).seed for seed in seeds))):
+        raise OptionError("tune needs at least one seed")
     check_outputs((out, cache, json, csv, report), data, options)
     study = open_study(data, **options)
     if len(study.inputs) < FOLDS:
         raise InputError(f"tune needs at least {FOLDS} labelled examples, and there are {len(study.inputs)}")
-    task = registry.tasks()[study.engine.adapter.task]
-    own_views = "+".join(view for view in study.engine.settings.views if isinstance(view, str))
-    names = list(candidates or task.worth_trying or [own_views])
-    everything = np.arange(len(study.inputs))
-    with cached(study.engine, cache, study.probe) as engine:
-        base: dict[str, Any] = {
-            "aggregate": "stta",
-            "keep_label": False,
-            "adaptive": False,
-            "n_views": _MOST_VIEWS,
-        }
-        engines = [with_settings(engine, views=name.split("+"), **base) for name in names]
-        one_pass = study.run_engine(with_settings(engine, n_views=0), "one pass")
-        trials = [_try(study, each, one_pass) for each in engines]
-        folds = np.array_split(np.random.default_rng(0).permutation(everything), FOLDS)
-        picks = [
-            [_best(study, trial, np.setdiff1d(everything, fold), budget, one_pass) for trial in trials]
-            for fold in folds
+    start = study.engine
+    if not all(isinstance(part, str) for part in (*start.settings.views, start.settings.aggregate)):
+        start = with_settings(start, "default", seed=start.settings.seed)  # A config cannot hold a function.
+    worth_trying = registry.tasks()[start.adapter.task].worth_trying
+    names = list(candidates or worth_trying or ["+".join(start.settings.views)])
+    view_sets = [with_settings(start, views=name.split("+"), **_EXHAUSTIVE).settings.views for name in names]
+    with cached(start, cache, study.probe) as engine:
+        plain = _Choice(with_settings(engine, n_views=0), {"n_views": 0})
+        one_pass = study.run_engine(plain.engine, "one pass")
+        scoring = _Scoring(study, seeds, folds_for(len(study.inputs)), one_pass)
+        trials = [_try(scoring, with_settings(engine, views=views, **_EXHAUSTIVE)) for views in view_sets]
+        search = _Search(scoring, plain, _Choice(engine, {}), trials, budget)
+        choice, picks = search.advice()
+        held_out = scoring.runs(picks, traced=True)
+        results = [
+            study.result("", "single", [one_pass], one_pass),
+            study.result("", "selecttta", held_out, one_pass),
+            study.result("", "default", search.default_runs, one_pass),
         ]
-        overall = _held_out(study, engines[0], folds, [_winner(choices) for choices in picks])
-        results = [study.result("", "single", [one_pass], one_pass)]
-        results.append(study.result("", "selecttta", [overall], one_pass))
-        for name, choices in zip(names, zip(*picks, strict=True), strict=True):
-            run = _held_out(study, engines[0], folds, choices)
-            results.append(study.result("best of each view set", name, [run], one_pass))
-        finals = [_best(study, trial, everything, budget, one_pass) for trial in trials]
-    change, best = results[1].change, _winner(finals)
-    helps = (change.mean > 0) == study.scorer.higher_is_better and change.p_value / 2 < _ONE_SIDED_P
-    choice = best if helps else _NO_TTA
-    config = _config(with_settings(engines[0], **choice.settings))
-    advice = f"Recommended: {json_module.dumps(choice.settings)}."
-    if choice is _NO_TTA:
-        advice = "Recommended: no TTA, as nothing within the budget helped on the held-out folds."
-    roles = trials[finals.index(best)].roles.shares()
-    title = f"Tuned settings, scored on {FOLDS} held-out folds"
-    made = study.report(title, results, one_pass, overall, roles=roles, config=config, advice=advice)
+        for name, trial in zip(names, trials, strict=True):
+            results.append(study.result("best of each view set", name, search.best_of(trial), one_pass))
+    config = config_of(choice.engine)
+    made = study.report(
+        f"Tuned settings, scored on {FOLDS} held-out folds",
+        results,
+        one_pass,
+        held_out[0],
+        choice.engine,
+        seeds,
+        roles=choice.trial.roles.shares() if choice.trial else {},
+        config=config,
+        advice=search.in_words(choice),
+    )
     if out is not None:
         save_config(out, config)
     made.save(json=json, csv=csv, html=report, data=data)
     return made
 
 
-def _try(study: Study, engine: Engine, one_pass: Run) -> _Trial:
-    counts, roles = doublings(most_views(engine)), RoleCounts()
-    gains, passes, of_truth = [], [], []
-    examples = study.outcomes(engine, "+".join(engine.settings.views))
-    for (parts, target), plain in zip(examples, one_pass.tallies, strict=True):
-        admitted = np.array([[_is_admitted(part, gate) for gate in _GATES] for part in parts])
-        kept = [
-            gates[:, None, None, None] & kept_views(part, counts, _ROLE_SETS)
-            for part, gates in zip(parts, admitted, strict=True)
+class _Search:
+    """The contest among the trials' settings, and the real runs that check it."""
+
+    def __init__(
+        self, scoring: _Scoring, plain: _Choice, default: _Choice, trials: Sequence[_Trial], budget: float
+    ) -> None:
+        self.scoring, self.plain, self.default = scoring, plain, default
+        self.default_runs = scoring.runs([default] * FOLDS, traced=True)
+        self.challengers = [(trial, settings) for trial in trials for settings in trial.settings]
+        gains = [
+            scoring.gains([scoring.one_pass]),
+            scoring.gains(self.default_runs),
+            *(t.gains for t in trials),
         ]
-        gains.append(study.scorer.gains(tally_blends(parts, kept, _ALPHAS, study.scorer, target), plain))
-        views_run = np.array([mean_passes([part], counts) for part in parts]) - 1
-        passes.append(1 + admitted.T @ views_run / len(parts))
-        # Repairs vary in number and meaning from input to input, and a part has no target of its own.
-        is_plain = len(parts) == 1 and not parts[0].evidence.damage.any()
-        of_truth.append(study.scorer.of_truth(parts[0].evidence, target) if is_plain else None)
-        roles.add(parts, counts[-1])
-    return _Trial(engine, counts, np.array(gains), np.array(passes), of_truth, roles)
+        seeds = max(map(len, gains))
+        self.contest = Contest(
+            np.hstack([np.broadcast_to(each, (seeds, *each.shape[1:])) for each in gains], dtype=np.float32),
+            np.concatenate([[1, _passes(self.default_runs)], *(trial.passes for trial in trials)]),
+            np.array([False, False, *(_is_random(trial.engine) for trial, _ in self.challengers)]),
+            scoring.folds,
+            budget,
+        )
+
+    def advice(self) -> tuple[_Choice, list[_Choice]]:
+        """What to recommend, and what each fold is scored with: the choice that was made without it."""
+        contest = self.contest
+        winner, picks = contest.advice()
+        held_out = [self._learned(self._choice(pick), fold) for fold, pick in enumerate(picks)]
+        choice = self._choice(winner)
+        if choice.trial and not self._is_confirmed(choice):
+            choice = self._choice(contest.incumbent())
+        return self._learned(choice, None), held_out
+
+    def best_of(self, trial: _Trial) -> list[Run]:
+        own = DEFAULT + 1 + np.flatnonzero([each is trial for each, _ in self.challengers])
+        return self.scoring.runs(
+            [self._choice(self.contest.without(fold).best(own)) for fold in range(FOLDS)]
+        )
+
+    def in_words(self, choice: _Choice) -> str:
+        has_default = DEFAULT in self.contest.yardsticks()
+        if choice is self.default:
+            return "Recommended: keep the default, as no change from it held across seeds and folds."
+        if choice is self.plain:
+            fault = "did harm" if has_default else "is over the budget"
+            return (
+                f"Recommended: no TTA, as the default {fault} and nothing else held across seeds and folds."
+            )
+        return (
+            f"Recommended: {json_module.dumps(choice.settings)}. It beat one pass"
+            f"{' and the default' * has_default} across seeds and folds, by more than luck would give "
+            f"among {len(self.challengers)} settings."
+        )
+
+    def _choice(self, number: int) -> _Choice:
+        if number in (NO_TTA, DEFAULT):
+            return (self.plain, self.default)[number]
+        trial, settings = self.challengers[number - DEFAULT - 1]
+        return _Choice(with_settings(trial.engine, **settings), settings, trial)
+
+    def _is_confirmed(self, choice: _Choice) -> bool:
+        runs, contest = self.scoring.runs([choice] * FOLDS, traced=True), self.contest
+        leads = (self.scoring.gains(runs) - contest.gains[:, [each]] for each in contest.yardsticks())
+        return _passes(runs) <= contest.budget and all(holds(each, contest.folds)[0] for each in leads)
+
+    def _learned(self, choice: _Choice, left_out: int | None) -> _Choice:
+        """The choice with Partial-LR in place of STTA, if that beats it on folds that it did not learn from."""
+        scoring, trial = self.scoring, choice.trial
+        if trial is None:
+            return choice
+        rows, is_seen = 1 + choice.settings["n_views"], scoring.folds != left_out
+        is_usable = is_seen & [sample is not None and len(sample) >= rows for sample in trial.of_truth]
+        if is_usable.sum() <= is_seen.sum() / 2:
+            return choice
+
+        def fitted(without: int | None) -> _Choice:
+            samples = itertools.compress(trial.of_truth, is_usable & (scoring.folds != without))
+            weights = fit_weights(np.hstack([each[:rows] for each in samples if each is not None]))
+            settings = {
+                name: value for name, value in choice.settings.items() if name not in ("alpha", "roles")
+            }
+            settings |= {"aggregate": "weighted", "weights": weights}
+            return _Choice(with_settings(trial.engine, **settings), settings, trial)
+
+        learned = scoring.runs([choice if fold == left_out else fitted(fold) for fold in range(FOLDS)])
+        leads = scoring.gains(learned) - scoring.gains(scoring.runs([choice] * FOLDS, traced=True))
+        is_better = holds(leads[..., is_seen], scoring.folds[is_seen])[0]
+        return fitted(None) if is_better and _passes(learned) <= self.contest.budget else choice
+
+
+def _is_random(engine: Engine) -> bool:
+    return engine.settings.n_views != 0 and any(view.repeats for view in engine.views)
+
+
+def _passes(runs: Sequence[Run]) -> float:
+    return float(np.mean([run.passes for run in runs]))
+
+
+def _try(scoring: _Scoring, engine: Engine) -> _Trial:
+    study, views = scoring.study, list(engine.settings.views)
+    seeds = scoring.seeds if _is_random(engine) else scoring.seeds[:1]
+    counts, roles = doublings(most_views(engine)), RoleCounts()
+    shape = len(_ALPHAS), len(counts), len(_GATES), len(_ROLE_SETS)
+    gains, passes = np.empty((len(seeds), *shape, len(study.inputs)), np.float32), np.zeros(shape[1:3])
+    of_truth = []
+    for row, seed in zip(gains, seeds, strict=True):
+        examples = study.outcomes(with_settings(engine, seed=seed), f"{'+'.join(views)}, seed {seed}")
+        for place, (parts, target) in enumerate(examples):
+            admitted = np.array([[_is_admitted(part, gate) for gate in _GATES] for part in parts])
+            kept = [
+                gates[:, None, None] & kept_views(part, counts, _ROLE_SETS)[:, None]
+                for part, gates in zip(parts, admitted, strict=True)
+            ]
+            tallies = tally_blends(parts, kept, counts, _ALPHAS, study.scorer, target)
+            row[..., place] = study.scorer.gains(tallies, scoring.one_pass.tallies[place])
+            first, *costs = np.array([mean_passes([part], [0, *counts]) for part in parts]).T
+            passes += first.mean() + (costs - first) @ admitted / len(parts)
+            if seed == seeds[0]:
+                # Repairs vary in number and meaning from input to input, and a part has no target of its own.
+                is_plain = len(parts) == 1 and not _is_repaired(parts[0])
+                of_truth.append(study.scorer.of_truth(parts[0].evidence, target) if is_plain else None)
+                roles.add(parts, counts[-1])
+    settings = [
+        {"views": views, "n_views": count, "adaptive": gate is not None, **({"gate": gate} if gate else {})}
+        | {"alpha": alpha, "roles": list(kept_roles)}
+        for alpha, count, gate, kept_roles in itertools.product(_ALPHAS, counts, _GATES, _ROLE_SETS)
+    ]
+    costs = np.broadcast_to(passes[..., None] / (len(seeds) * len(study.inputs)), shape).ravel()
+    return _Trial(engine, settings, gains.reshape(len(seeds), len(settings), -1), costs, of_truth, roles)
+
+
+def _is_repaired(part: Outcome) -> bool:
+    return any(view.is_repair for view in part.views)
 
 
 def _is_admitted(part: Outcome, gate: float | None) -> bool:
-    """Whether an adaptive run gives it views. Plain values and damaged inputs always get them."""
-    if gate is None or part.head.is_values or part.evidence.damage.any():
+    """Whether an adaptive run gives it views. Plain values and repaired inputs always get them."""
+    if gate is None or part.head.is_values or _is_repaired(part):
         return True
     return part.adapter.gate.admits([part.item], part.evidence, gate)[0]
-
-
-def _merit(gains: Floats) -> float:
-    """The mean gain less its standard error: of hundreds of settings, one is always lucky."""
-    return float(gains.mean() - gains.std() / np.sqrt(len(gains)))
-
-
-def _winner(choices: Sequence[_Choice]) -> _Choice:
-    return max(choices, key=lambda choice: (choice.merit, -choice.passes))
-
-
-def _best(study: Study, trial: _Trial, places: Places, budget: float, one_pass: Run) -> _Choice:
-    """The best settings of one view set on these examples. Early stopping can only lower the cost."""
-    views = list(trial.engine.settings.views)
-    choices, gains = [_NO_TTA], trial.gains[places]
-    for (at_gate, gate), (at_count, count) in itertools.product(enumerate(_GATES), enumerate(trial.counts)):
-        passes = float(trial.passes[places, at_gate, at_count].mean())
-        if passes > budget:
-            continue
-        cost = {
-            "views": views,
-            "n_views": count,
-            "adaptive": gate is not None,
-            **({"gate": gate} if gate else {}),
-        }
-        for (at_alpha, alpha), (at_roles, roles) in itertools.product(
-            enumerate(_ALPHAS), enumerate(_ROLE_SETS)
-        ):
-            merit = _merit(gains[:, at_alpha, at_gate, at_count, at_roles])
-            choices.append(_Choice(merit, passes, {**cost, "alpha": alpha, "roles": list(roles)}))
-    best = _winner(choices)
-    learned = None if best is _NO_TTA else _learned(study, trial, places, best, one_pass)
-    return learned if learned and learned.passes <= budget and learned.merit > best.merit else best
-
-
-def _learned(study: Study, trial: _Trial, places: Places, best: _Choice, one_pass: Run) -> _Choice | None:
-    """Partial-LR in place of STTA, on the views and gate of the best choice."""
-    rows = 1 + best.settings["n_views"]
-    samples = [trial.of_truth[place] for place in places]
-    usable = [sample[:rows] for sample in samples if sample is not None and len(sample) >= rows]
-    if len(usable) < len(places) / 2:
-        return None
-    settings = {name: value for name, value in best.settings.items() if name not in ("alpha", "roles")}
-    settings |= {"aggregate": "weighted", "weights": fit_weights(np.hstack(usable))}
-    run = study.run_engine(with_settings(trial.engine, **settings), "Partial-LR", places.tolist())
-    return _Choice(_merit(study.scorer.gains(run.tallies, one_pass.tallies[places])), run.passes, settings)
-
-
-def _held_out(study: Study, engine: Engine, folds: Sequence[Places], choices: Sequence[_Choice]) -> Run:
-    """Each fold, run with the settings that were chosen without it."""
-    runs = [
-        study.run_engine(with_settings(engine, **choice.settings), "held-out fold", fold.tolist())
-        for fold, choice in zip(folds, choices, strict=True)
-    ]
-    order = np.argsort(np.concatenate(folds))
-    passes = np.average([run.passes for run in runs], weights=[len(fold) for fold in folds])
-    return Run(np.concatenate([run.tallies for run in runs])[order], float(passes))
-
-
-def _config(engine: Engine) -> dict[str, Any]:
-    """Every setting, so that the file means the same whatever a later release's defaults are."""
-    settings = {name: getattr(engine.settings, name) for name in SETTING_NAMES}
-    options = {name: _stored(value) for name, value in engine.options.items()}
-    return settings | {name: value for name, value in options.items() if value is not None}
-
-
-def _stored(value: Any) -> Any:
-    """An option as JSON holds it. None for an object, such as a tokenizer, that must be given again."""
-    if isinstance(value, os.PathLike):
-        return os.path.abspath(value)
-    if isinstance(value, Set):
-        return sorted(value)
-    return value if isinstance(value, str | int | float | list | tuple | dict) else None

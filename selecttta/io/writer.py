@@ -34,8 +34,8 @@ def json_line(record: Mapping[str, Any]) -> str:
     return json.dumps(plain(record)) + "\n"
 
 
-def write_json(path: PathLike, content: Mapping[str, Any]) -> None:
-    with replacing(path) as temporary:
+def write_json(path: PathLike, content: Mapping[str, Any], *, like: object = None) -> None:
+    with replacing(path, like=like) as temporary:
         temporary.write_text(json.dumps(plain(content), indent=2) + "\n", encoding="utf-8")
 
 

@@ -59,7 +59,7 @@ class _Case:
     def note(self, copy: Copy, key: bytes | None) -> None:
         is_new = key is None or (key != self.key and key not in self.keys_run)
         self.keys_run.add(key or b"")
-        self.views.append(ViewRun(copy.name, copy.item, is_new))
+        self.views.append(ViewRun(copy.name, copy.item, is_new, copy is self.plan[len(self.views)]))
 
 
 @dataclass(eq=False)

@@ -23,6 +23,7 @@ class ViewRun(NamedTuple):
     item: Any
     is_new: bool
     """Whether it differs from the item and from the item's earlier copies."""
+    is_repair: bool
 
 
 @dataclass(eq=False)

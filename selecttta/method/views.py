@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -120,6 +120,8 @@ class Repair:
 
     name = "repair"
     most_views = 8
+    findings: Mapping[str, str] = {}
+    """For a kind in its copies' names, how `evaluate` ends "12% of your inputs ...", if not "had" it."""
     judge: Judge | None = None
     """Takes the place of the adapter's."""
 

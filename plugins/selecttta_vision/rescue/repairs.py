@@ -48,6 +48,12 @@ class _Treatment(NamedTuple):
 class _Rescue(Repair):
     name = "rescue"
     judge = Familiarity()
+    findings = {
+        **{fault: f"were {fault}" for fault in ("dark", "washed out", "flat", "framed")},
+        "colour cast": "had a colour cast",
+        "may be turned": "may have been turned",
+        "long photo": "were long photos",
+    }
 
     def surveyed(
         self, adapter: ImageAdapter, parts: Sequence[Frame], readings: Sequence[Reading], least: float = 0
