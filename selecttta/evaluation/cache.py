@@ -50,7 +50,7 @@ class _Store:
         database.execute("PRAGMA synchronous = NORMAL")
         database.execute("CREATE TABLE IF NOT EXISTS readings (key BLOB PRIMARY KEY, model TEXT, value BLOB)")
         [fresh] = adapter.run([probe])
-        self.device, self.notes = fresh.raw.device, _tensors(fresh.notes).keys()
+        self.device, self.probe = fresh.raw.device, probe
         self.is_proven, self.written = False, set[bytes]()
         self._compare(self._key(probe), fresh)
 
@@ -64,12 +64,16 @@ class _Store:
                 self.database.execute("DELETE FROM readings WHERE model = ?", (self.model,))
 
     def around(self, run: Run) -> Run:
+        # What was stored under views that noted less of each pass is of no use to these.
+        notes = _tensors(run([self.probe])[0].notes).keys()
+
         def through_cache(items: Sequence[Any]) -> list[Reading]:
             keys = [self._key(item) for item in items]
             for key, item in zip(keys, items, strict=True):  # Earlier runs may not have had the probe.
                 if not (self.is_proven or key in self.written) and self._get(key) is not None:
                     self._compare(key, run([item])[0])
-            found = {key: reading for key in keys if (reading := self._get(key)) is not None}
+            stored = {key: reading for key in keys if (reading := self._get(key)) is not None}
+            found = {key: reading for key, reading in stored.items() if notes <= reading.notes.keys()}
             missing = [(key, item) for key, item in zip(keys, items, strict=True) if key not in found]
             for start in range(0, len(missing), _ITEMS_PER_COMMIT):
                 new_keys, new_items = zip(*missing[start : start + _ITEMS_PER_COMMIT], strict=True)
@@ -91,8 +95,6 @@ class _Store:
         if row is None:
             return None
         parts = {name: part.to(self.device) for name, part in load(row[0]).items()}
-        if self.notes - parts.keys():  # It was stored for views that needed less of the model.
-            return None
         return Reading(parts.pop("raw"), parts.pop("features", None), parts)
 
 

@@ -65,7 +65,7 @@ class Contest:
         return self._cheapest_of_best(proved) if len(proved) else self.incumbent()
 
     def best(self, settings: Numbers) -> int:
-        """Of these and no TTA, the one with the largest gain less its standard error. It asks for no proof."""
+        """Of these and no TTA, the largest gain less its standard error, with no proof asked."""
         settings = self._affordable(np.append(NO_TTA, settings))
         gains = self.gains[:, settings].mean(0)
         merits = gains.mean(1) - gains.std(1) / np.sqrt(gains.shape[1])

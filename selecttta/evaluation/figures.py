@@ -74,9 +74,10 @@ class Figures:
     def __post_init__(self) -> None:
         one_pass, main = self.results[:2]
         if len(main.by_seed) > 1:
+            alone = ", ".join(self.shown(each, "+") for each in main.by_seed)
             self.notes.append(
-                f"With each seed alone, the change is {', '.join(self.shown(each, '+') for each in main.by_seed)}. "
-                "Methods show their means over the seeds; kinds, classes and changed answers are of the first."
+                f"With each seed alone, the change is {alone}. Methods show their means over the seeds. "
+                "Kinds, classes and changed answers are of the first."
             )
         if 0 < (changed := int((main.values != one_pass.values).sum())) < FEWEST_CHANGES:
             self.notes.append(f"Only {changed} got better or worse, and a verdict needs {FEWEST_CHANGES}.")

@@ -49,12 +49,18 @@ def parts_of_mean(values: Floats, weights: Floats | None) -> Floats:
 
 
 def compare(
-    values: Floats, one_pass: Floats, weighted: Floats | None = None, *, is_share: bool = False
+    values: Floats,
+    one_pass: Floats,
+    weighted: Floats | None = None,
+    *,
+    is_share: bool = False,
+    is_chosen: bool = False,
 ) -> list[Change]:
     """One Change per method. `values` is `[examples]`, `[methods, examples]` or `[seeds, methods, examples]`.
 
     An example counts once, however many seeds it ran with. `weighted` holds the differences of
-    `parts_of_mean`, for a figure that has weights. A share runs from 0 to 1.
+    `parts_of_mean`, for a figure that has weights. A share runs from 0 to 1. Where each fold's method
+    `is_chosen` on the other folds, their luck is linked, which can double the variance.
     """
     values = np.array(values, ndmin=3, copy=None)
     plain = values - one_pass
@@ -72,12 +78,13 @@ def compare(
 
     # The upper end is the lower end of the opposite differences.
     both = _Samples.of(np.vstack([differences, -differences]), np.tile(worst, 2))
-    p_value = 2 * special.ndtr(-both.scores(np.zeros(len(both.worst))).reshape(2, -1).max(0))
-    if len(plain) == 1:
+    widening = 2**0.5 if is_chosen else 1
+    p_value = 2 * special.ndtr(-both.scores(np.zeros(len(both.worst))).reshape(2, -1).max(0) / widening)
+    if len(plain) == 1 and not is_chosen:
         p_value = np.where(is_binary, 2 * special.bdtr(np.minimum(rose, fell), rose + fell, 0.5), p_value)
     p_value = np.minimum(np.maximum(p_value, 2 * 0.5**changed), 1)
     mean = differences.mean(1)
-    ends = np.where(is_few & ~is_bounded, -np.inf, both.lower_ends().reshape(2, -1))
+    ends = np.where(is_few & ~is_bounded, -np.inf, both.lower_ends(CRITICAL * widening).reshape(2, -1))
     ends = np.where(is_bounded, np.maximum(ends, -1), ends)
     # The ends are found to a few digits, which must not put zero on the wrong side.
     is_sure = (p_value < SIGNIFICANT) & (np.stack([mean, -mean]) > 0)
@@ -117,17 +124,18 @@ class _Samples(NamedTuple):
         counts = np.column_stack([self.counts[rows], np.ones(len(means))])
         return _saddlepoint_scores(np.column_stack([offsets, imagined]), counts)
 
-    def lower_ends(self) -> Floats:
+    def lower_ends(self, critical: float) -> Floats:
         mean = np.average(self.values, axis=1, weights=self.counts)
         least, spread = self.values[:, 0], np.ptp(self.values, axis=1)
-        # With enough changes to judge by, the imagined example moves the end by less than this.
+        # An end that lies further out than this is as good as none.
         floor = np.where(np.isnan(self.worst), least - 10 * spread, self.worst)
 
         def excess(share: Floats, rows: NDArray[np.intp]) -> Floats:
-            return self.scores(mean[rows] + share * (floor - mean)[rows], rows) - CRITICAL
+            return self.scores(mean[rows] + share * (floor - mean)[rows], rows) - critical
 
         found = find_root(excess, (0.0, 1.0), args=(np.arange(len(mean)),), tolerances={"fatol": 1e-4})
-        return np.asarray(mean + np.where(found.success, found.x, 1) * (floor - mean))
+        beyond = np.where(np.isnan(self.worst) & (spread > 0), -np.inf, floor)
+        return np.where(found.success, mean + found.x * (floor - mean), beyond)
 
 
 def _saddlepoint_scores(values: Floats, counts: Floats) -> Floats:

@@ -40,7 +40,7 @@ class Report(Figures):
     def save(
         self, *, json: PathOrNone = None, csv: PathOrNone = None, html: PathOrNone = None, data: object = None
     ) -> None:
-        """The page and the JSON tell of examples, so they are open to no more people than the file `data` is."""
+        """The page and the JSON tell of examples, so they are open to no more people than `data` is."""
         if json is not None:
             write_json(json, self.as_dict(), like=data)
         if csv is not None:

@@ -39,6 +39,8 @@ class Run(NamedTuple):
     passes: float
     seconds: float | None = None
     traces: Sequence[Trace] = ()
+    is_chosen: bool = False
+    """Whether each fold's settings were chosen on the other folds."""
 
 
 @dataclass
@@ -112,7 +114,9 @@ class Study:
         if runs[0] is one_pass:
             change = NO_CHANGE
         else:
-            [change] = compare(values[:, None], plain, differences, is_share=scorer.is_share)
+            [change] = compare(
+                values[:, None], plain, differences, is_share=scorer.is_share, is_chosen=runs[0].is_chosen
+            )
         passes, by_seed = float(np.mean([run.passes for run in runs])), differences.mean(1).tolist()
         return Result(
             group, name, metrics, change, passes, runs[0].seconds, settings, values.mean(0), by_seed
@@ -131,7 +135,7 @@ class Study:
         seeds: Sequence[int] = (),
         **parts: Any,
     ) -> Report:
-        """The report on `results`, whose first two are `one_pass` and the traced `main`, of its first seed."""
+        """The report on `results`, whose first two are `one_pass` and, for its first seed, `main`."""
         scorer, gains = self.scorer, self.scorer.gains(main.tallies, one_pass.tallies)
         rows = [self._row(at, results, one_pass, main) for at in range(len(self.inputs))]
         changed = [

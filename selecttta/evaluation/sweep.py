@@ -75,7 +75,7 @@ def tally_blends(
     scorer: Scorer,
     target: Any,
 ) -> Floats:
-    """`[alphas, counts, ..., numbers]` for each blend, given the `[counts, ..., views]` that each part keeps."""
+    """`[alphas, counts, ..., numbers]` of the blends of the `[counts, ..., views]` that each part keeps."""
     wholes, scorer = [part.evidence for part in parts], scorer.under(parts[0].head)
     narrow = wholes
     rest: Floats | float = 0.0
@@ -149,7 +149,7 @@ def tally_altered(
     judge: Judge | None = None,
     keeps: Callable[[ViewRun], bool] = lambda view: True,
 ) -> tuple[Floats, float]:
-    """The tally and the passes that the engine would have had with another judge, or only some of its views."""
+    """The tally and passes that the engine would have had with another judge, or only some views."""
     answers, passes = [], []
     for part in parts:
         whole, views = part.evidence, part.views[: engine.settings.n_views]

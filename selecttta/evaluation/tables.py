@@ -75,8 +75,13 @@ def _classes(report: Figures) -> Table:
         return " -> ".join("none" if value is None else f"{100 * value:.1f}" for value in pair)
 
     rows = [
-        [each["name"], str(each["examples"]), *(moved(each, measure) for measure in measures)]
-        + [str(each["fixed"]), str(each["broken"])]
+        [
+            each["name"],
+            str(each["examples"]),
+            *(moved(each, measure) for measure in measures),
+            str(each["fixed"]),
+            str(each["broken"]),
+        ]
         for each in sorted(report.classes, key=lambda each: -each["fixed"] - each["broken"])
     ]
     return [["class", "examples", *(f"{in_words(name)}, %" for name in measures), "fixed", "broken"], *rows]

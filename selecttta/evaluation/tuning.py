@@ -69,7 +69,7 @@ class _Scoring:
     one_pass: Run
     done: dict[tuple[Settings, int, bool], Run] = field(default_factory=dict)
 
-    def runs(self, choices: Sequence[_Choice], *, traced: bool = False) -> list[Run]:
+    def runs(self, choices: Sequence[_Choice], *, traced: bool = False, is_chosen: bool = False) -> list[Run]:
         """A run per seed that matters, in which each fold gets its own choice."""
         seeds = self.seeds if any(_is_random(each.engine) for each in choices) else self.seeds[:1]
         order, sizes = np.argsort(np.argsort(self.folds, kind="stable")), np.bincount(self.folds)
@@ -79,7 +79,7 @@ class _Scoring:
             traces = [each for piece in pieces for each in piece.traces]
             passes = float(np.average([piece.passes for piece in pieces], weights=sizes))
             tallies = np.concatenate([piece.tallies for piece in pieces])[order]
-            runs.append(Run(tallies, passes, None, [traces[at] for at in order] if traced else ()))
+            runs.append(Run(tallies, passes, None, [traces[at] for at in order] if traced else (), is_chosen))
         return runs
 
     def gains(self, runs: Sequence[Run]) -> Floats:
@@ -140,7 +140,9 @@ def tune(
         trials = [_try(scoring, with_settings(engine, views=views, **_EXHAUSTIVE)) for views in view_sets]
         search = _Search(scoring, plain, _Choice(engine, {}), trials, budget)
         choice, picks = search.advice()
-        held_out = scoring.runs(picks, traced=True)
+        held_out = scoring.runs(
+            picks, traced=True, is_chosen=any(pick is not search.default for pick in picks)
+        )
         results = [
             study.result("", "single", [one_pass], one_pass),
             study.result("", "selecttta", held_out, one_pass),
@@ -201,9 +203,8 @@ class _Search:
 
     def best_of(self, trial: _Trial) -> list[Run]:
         own = DEFAULT + 1 + np.flatnonzero([each is trial for each, _ in self.challengers])
-        return self.scoring.runs(
-            [self._choice(self.contest.without(fold).best(own)) for fold in range(FOLDS)]
-        )
+        picks = [self._choice(self.contest.without(fold).best(own)) for fold in range(FOLDS)]
+        return self.scoring.runs(picks, is_chosen=True)
 
     def in_words(self, choice: _Choice) -> str:
         has_default = DEFAULT in self.contest.yardsticks()
@@ -232,7 +233,7 @@ class _Search:
         return _passes(runs) <= contest.budget and all(holds(each, contest.folds)[0] for each in leads)
 
     def _learned(self, choice: _Choice, left_out: int | None) -> _Choice:
-        """The choice with Partial-LR in place of STTA, if that beats it on folds that it did not learn from."""
+        """Partial-LR in place of STTA, if it beats the choice on folds that it did not learn from."""
         scoring, trial = self.scoring, choice.trial
         if trial is None:
             return choice

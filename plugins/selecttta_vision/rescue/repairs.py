@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +48,7 @@ class _Treatment(NamedTuple):
 class _Rescue(Repair):
     name = "rescue"
     judge = Familiarity()
-    findings = {
+    findings: Mapping[str, str] = {
         **{fault: f"were {fault}" for fault in ("dark", "washed out", "flat", "framed")},
         "colour cast": "had a colour cast",
         "may be turned": "may have been turned",
