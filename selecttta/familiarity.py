@@ -27,6 +27,7 @@ _INCUMBENCY = 1.05
 _SOUND_SHIFT = 0.1
 _NEIGHBOURS = 2
 _NO_VOTE, _FULL_VOTE = 0.75, 0.9
+_SAME_DOUBT, _MUCH_MORE_DOUBT = 1.02, 1.12
 _USUAL_DISAGREEMENT = 0.02
 _MOST_PLACES = 2**14
 _FEW_PLACES = 8
@@ -40,7 +41,8 @@ def fit(head: Head, raw: Tensor) -> Floats:
     logits = raw.cpu().double() if head.is_logits else raw.cpu().double().clamp_min(1e-30).log()
     # Models differ in how widely they spread the classes that they rule out, and that is no merit.
     lead = (logits.amax(0) - logits.mean(0)) / logits.std(0, correction=0).clamp(*_SPREADS)
-    return np.maximum(lead.numpy() / (_AT_HOME * math.sqrt(2 * math.log(max(2, head.classes)))), 1e-6)
+    by_chance = math.sqrt(2 * math.log(max(2, head.classes)))
+    return np.asarray(lead / (_AT_HOME * by_chance)).clip(min=1e-6)
 
 
 def shift(moments: Tensor) -> float:
@@ -83,7 +85,7 @@ class Familiarity(Judge):
 
     The original is the incumbent, unless it is damaged: then its first copy is. A challenger must beat
     the incumbent's fit. A map has no fit, and a damaged one is sure of itself, so there a view counts as
-    far as it agrees with what the incumbent is sure of.
+    far as it agrees with what the incumbent is sure of, and is no less sure.
     """
 
     def similar_to(self, evidence: Evidence) -> str:
@@ -102,7 +104,7 @@ class Familiarity(Judge):
     def votes(self, evidence: Evidence) -> Floats:
         if _has_fit(evidence):
             return self._standing(evidence)[:, 1:]
-        votes = ((1 - evidence.distance - _NO_VOTE) / (_FULL_VOTE - _NO_VOTE)).clip(0, 1)
+        votes = _ramp(1 - evidence.distance, _NO_VOTE, _FULL_VOTE) * _poise(evidence)
         # Of two views that pass, the one that strays further has met a bias of the model's.
         is_mended = _incumbents(evidence)[:, None] > np.arange(evidence.n_views)
         closeness = ~is_mended / (evidence.distance + _USUAL_DISAGREEMENT)
@@ -121,15 +123,7 @@ class Familiarity(Judge):
 
 def agreement(evidence: Evidence) -> Floats:
     """`[inputs, views]`: the share that a view keeps of what the incumbent is sure of, at the worst class."""
-    head, inputs = evidence.head, evidence.original.shape[1]
-    step = evidence.original[0, 0].numel() // _MOST_PLACES | 1
-    rows = torch.stack(
-        [row.probabilities.reshape(head.classes, inputs, -1)[..., ::step] for row in evidence.rows]
-    )
-    is_damaged = torch.from_numpy(_incumbents(evidence) > 0).to(rows.device)[:, None]
-    incumbent, views = torch.where(is_damaged, rows[min(1, evidence.n_views)], rows[0]), rows[1:]
-    if evidence.seen is not None:
-        views = views.where(evidence.seen[1:].reshape(len(views), 1, inputs, -1)[..., ::step], incumbent)
+    head, (incumbent, views) = evidence.head, _sampled(evidence)
     if head.is_values:
         spread = (incumbent - incumbent.mean(-1, keepdim=True)).abs().mean(-1)
         kept = 1 - (views - incumbent).abs().mean(-1) / spread.clamp_min(1e-12)
@@ -142,6 +136,35 @@ def agreement(evidence: Evidence) -> Floats:
         shared, own, theirs = ((each * sureness).sum(-1) for each in (claims & rivals, claims, rivals))
         kept = (2 * shared + _FEW_PLACES) / (own + theirs + _FEW_PLACES)
     return np.asarray(kept.amin(1).clamp_min(0).T.cpu().double().numpy())
+
+
+def _poise(evidence: Evidence) -> Floats:
+    """`[inputs, views]`: from 1 to 0 as a view leaves more of the map in doubt than the incumbent does."""
+    head, (incumbent, views) = evidence.head, _sampled(evidence)
+    if head.is_values:
+        return np.ones(1)
+    own, theirs = (
+        (1 - head.margin(each)).sum(-1) + 1 for each in (incumbent[:, None], views.transpose(0, 1))
+    )
+    return _ramp((theirs / own).T.cpu().double().numpy(), _MUCH_MORE_DOUBT, _SAME_DOUBT)
+
+
+def _ramp(values: Floats, nothing_at: float, all_at: float) -> Floats:
+    return ((values - nothing_at) / (all_at - nothing_at)).clip(0, 1)
+
+
+def _sampled(evidence: Evidence) -> tuple[Tensor, Tensor]:
+    """The incumbent `[classes, inputs, places]`, and the views. It stands in where a view saw nothing."""
+    head, inputs = evidence.head, evidence.original.shape[1]
+    step = evidence.original[0, 0].numel() // _MOST_PLACES | 1
+    rows = torch.stack(
+        [row.probabilities.reshape(head.classes, inputs, -1)[..., ::step] for row in evidence.rows]
+    )
+    is_damaged = torch.from_numpy(_incumbents(evidence) > 0).to(rows.device)[:, None]
+    incumbent, views = torch.where(is_damaged, rows[min(1, evidence.n_views)], rows[0]), rows[1:]
+    if evidence.seen is not None:
+        views = views.where(evidence.seen[1:].reshape(len(views), 1, inputs, -1)[..., ::step], incumbent)
+    return incumbent, views
 
 
 def _has_fit(evidence: Evidence) -> bool:

@@ -127,6 +127,7 @@ def views_page(
     content: str | None = None,
 ) -> str:
     """For a notebook: the given pictures and those of the views, then their table and its legend."""
+    figures: list[tuple[str, bytes | None, ViewReport | None]]
     figures = [(name, picture, None) for name, picture in pictures]
     figures += [(view.name, view.picture, view) for view in dict.fromkeys(views)]
     return render_page(

@@ -17,11 +17,13 @@ Pair = namedtuple("Pair", "mask size")
 
 
 def segmenter(model, **options):
-    return selecttta.wrap(model, task="segmentation", **{"adaptive": False, **options})
+    return selecttta.wrap(model, task="segmentation", **{"views": "flip_shift", "adaptive": False, **options})
 
 
 def classify_with(model, **options):
-    return selecttta.wrap(model, task="image-classification", **{"adaptive": False, **options})
+    return selecttta.wrap(
+        model, task="image-classification", **{"views": "flip_zoom", "adaptive": False, **options}
+    )
 
 
 def test_without_views_the_output_is_the_models_own(unet, classifier):

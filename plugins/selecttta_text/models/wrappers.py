@@ -9,7 +9,6 @@ import torch
 
 from selecttta import Outcome, Prediction, Wrapper
 from selecttta_hf.pipelines import PipelineWrapper, each_input, is_single
-from selecttta_text.words import PAIR_MARK
 
 
 class TextWrapper(Wrapper):
@@ -75,8 +74,7 @@ def _standing_for(outcome: Outcome) -> Any:
         return outcome.item
     head, rows, answer = outcome.head, outcome.evidence.probabilities[1:, :, 0], outcome.probabilities
     disagreement = (head.decisions(rows, dim=1) != head.decisions(answer)).sum(1)
-    content = outcome.views[int((2 * disagreement + (rows - answer).abs().mean(1)).argmin())].content
-    return content if isinstance(outcome.item, str) else tuple(str(content).split(PAIR_MARK, 1))
+    return outcome.views[int((2 * disagreement + (rows - answer).abs().mean(1)).argmin())].item
 
 
 class ModelWrapper(TextWrapper):

@@ -72,7 +72,7 @@ def deblurred(pixels: Pixels, blur: Blur, caution: float = 1.0) -> Pixels:
     """
     shape = pixels.shape[-2:]
     size = [fft.next_fast_len(side + _SIDE, real=True) for side in shape]
-    inside = (..., *(slice(_SIDE // 2, _SIDE // 2 + side) for side in shape))
+    inside = tuple(slice(_SIDE // 2, _SIDE // 2 + side) for side in shape)
     margins = [(_SIDE // 2, whole - side - _SIDE // 2) for whole, side in zip(size, shape, strict=True)]
     response = _response(blur.kernel, *size)
     slopes = sum(4 * np.sin(np.pi * each) ** 2 for each in _frequencies(*size))

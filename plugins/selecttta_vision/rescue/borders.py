@@ -12,7 +12,7 @@ _FLAT = 1.5 / 255
 def subject_box(pixels: Pixels) -> tuple[slice, slice] | None:
     """The rows and columns of the largest busy patch, if painted areas take up much of the rest."""
     plane = grey(pixels)
-    spread = cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    spread = np.asarray(cv2.morphologyEx(plane, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)), np.float32)
     busy = (spread > _FLAT).astype(np.uint8)
     if busy.mean() > 0.85:
         return None

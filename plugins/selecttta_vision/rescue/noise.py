@@ -107,7 +107,7 @@ def _shrunk(pixels: Pixels, level: float, pilot: Pixels | None = None) -> Pixels
             kept = (np.abs(spectra) > 2.7 * level).astype(np.float32)
         else:
             power = np.square(next(pilots))
-            kept = power / (power + np.float32(level**2 + 1e-12))
+            kept = np.asarray(power / (power + level**2 + 1e-12), np.float32)
         kept[..., 0, :, 0] = 1
         # Blocks that need few cosines ring least.
         trust = 1 / np.einsum("...ikj->...k", kept)[..., None, :, None]

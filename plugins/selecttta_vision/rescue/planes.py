@@ -20,7 +20,7 @@ def each_plane(function: Callable[[Pixels], Any], pixels: Pixels) -> Pixels:
 
 def grey(pixels: Pixels) -> Pixels:
     """`[rows, columns]`: the mean of the channels, in a volume's middle slice."""
-    return middle_slice(pixels).mean(0, dtype=np.float32)
+    return np.asarray(middle_slice(pixels).mean(0), np.float32)
 
 
 def middle_slice(pixels: Pixels) -> Pixels:

@@ -71,7 +71,11 @@ class _Rescue(Repair):
             usual = Usual(np.full_like(span.black, MIDDLE_GREY), _PHOTO_DEVIATION)
         else:
             usual = Usual(span.to_unit(usual.mean), usual.deviation / float((span.white - span.black).mean()))
-        survey = Survey([span.to_unit(each) for each in values], usual, strangeness, first)
+        # Only a reference tells a dark image from one of a class that is dark, such as night.
+        may_change_tones = adapter.dense or knowledge.is_from_reference
+        survey = Survey(
+            [span.to_unit(each) for each in values], usual if may_change_tones else None, strangeness, first
+        )
         remedy = survey.run()
         return _Treatment(remedy, span, survey.damage) if remedy.name else None, sum(trials)
 
@@ -121,13 +125,13 @@ class ClassRescue(_Rescue):
         if is_photo and direction.knows_things(head, adapter.labels):
             return _Photo(adapter, item, head, reading, settings).repairs()
         turns = TURNS if size[-2] == size[-1] else TURNS[2:]
-        presumed = [*([MIRROR] if adapter.mirror_pairs else ()), *(ZOOMS if is_photo else ())]
+        presumed = [*ZOOMS, MIRROR] if adapter.mirror_pairs else ZOOMS
         views = [
             view
-            for view in (MIRROR, *turns, *ZOOMS)
+            for view in (MIRROR, *turns, *(ZOOMS if is_photo else ()))
             if knowledge.survival.get(view.name, view in presumed) > 0.98
         ]
-        # Batch norms cannot tell a damaged image from one of a rare class, such as night. The model can.
+        # To batch norms, an image of a rare class looks as strange as a damaged one. The model is sure of it.
         if knowledge.is_from_reference or (
             knowledge.can_tell(reading) and _margin(adapter, head, reading) < _SURE_MARGIN
         ):

@@ -1,7 +1,8 @@
 """Which values of a tensor mean black and white, and so how to mend it or show it as a picture."""
 
 import io
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from selecttta_vision.rescue.tones import sampled
 
 _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 _CLIP = ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711))
-_NORMALISATIONS = ((0, 1), (0.5, 0.5), _IMAGENET, _CLIP, (0, 1 / 255))
+_NORMALISATIONS: Sequence[tuple[Any, Any]] = ((0, 1), (0.5, 0.5), _IMAGENET, _CLIP, (0, 1 / 255))
 """The usual means and deviations of pixels from 0 to 1, narrowest range first."""
 _OVERSHOOT = 0.02
 _THUMBNAIL_SIDE = 128
@@ -29,13 +30,17 @@ class Span(NamedTuple):
     def under(cls, mean: object, deviation: object, channels: int) -> "Span":
         """Of pixels from 0 to 1, once they are normalised."""
         ends = ((end - np.asarray(mean, np.float32)) / np.asarray(deviation, np.float32) for end in (0, 1))
-        return cls(*(np.broadcast_to(end, channels) for end in ends))
+        return cls(*(np.full(channels, end, np.float32) for end in ends))
 
     @classmethod
     def guess(cls, values: Pixels, usual_mean: Pixels | None = None) -> "Span":
         """From `[channels, values]`: a usual normalisation that fits, or else the values' own range."""
         channels = len(values)
-        spans = [cls.under(*each, channels) for each in _NORMALISATIONS if np.size(each[0]) in (1, channels)]
+        spans = [
+            cls.under(mean, spread, channels)
+            for mean, spread in _NORMALISATIONS
+            if np.size(mean) in (1, channels)
+        ]
         units = [span.to_unit(sampled(values)) for span in spans]
         # Eight-bit levels leave their steps in the values, which tells the normalisation for certain.
         for span, unit in zip(spans, units, strict=True):

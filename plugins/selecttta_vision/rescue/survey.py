@@ -6,7 +6,7 @@ A model may be at home with dark, flat or grainy images, so here the pixels only
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,12 +33,12 @@ class Usual(NamedTuple):
 
 
 class Survey:
-    """Of the parts of one image, which all get the same treatment."""
+    """Of the parts of one image, which all get the same treatment. Without `usual`, its tones stay."""
 
     def __init__(
         self,
         parts: Sequence[Pixels],
-        usual: Usual,
+        usual: Usual | None,
         strangeness: Callable[[Sequence[Pixels]], float],
         first: float,
     ) -> None:
@@ -53,12 +53,13 @@ class Survey:
     def run(self) -> Remedy:
         """Gross faults come first, as they hide the finer ones from the model."""
         self._try(_speck_remedies, _CLEAR_LEAD)
-        if self._try(partial(_level_remedies, usual=self.usual), _CLEAR_LEAD):
+        if self.usual and self._try(partial(_level_remedies, usual=self.usual), _CLEAR_LEAD):
             self._refine_gain()
         # No texture looks like colour noise, so that goes unless the model misses it.
         if not self._try(_colour_noise_remedies, -0.1):
             self._try(_grain_remedies, _CLEAR_LEAD + _TIE)
-        self._try(partial(_cast_remedies, usual=self.usual), _CLEAR_LEAD)
+        if self.usual:
+            self._try(partial(_cast_remedies, usual=self.usual), _CLEAR_LEAD)
         self._try(_blur_remedies, _CLEAR_LEAD)
         return self.treatment
 
@@ -107,7 +108,8 @@ def _level_remedies(pixels: Pixels, usual: Usual) -> Iterator[Remedy]:
         "flat": brightest - darkest < 2.5,
     }
     fault = next((name for name, found in faults.items() if found), None)
-    if fault is None or _is_blank(pixels):
+    # A few things on a plain ground make a flat image too, so there the bulk of it must hold something.
+    if fault is None or _is_blank(pixels, _bulk_spread if fault == "flat" else np.std):
         return
     gain = np.full_like(usual.mean, usual.mean.mean() / max(calm.mean(), 1e-3))
     yield Remedy(f"{fault}: exposure corrected", tones.Curve(gain, 0 * gain))
@@ -139,30 +141,35 @@ def _matched(pixels: Pixels, usual: Usual) -> tones.Curve:
     return tones.Curve(gain, usual.mean - gain * values.mean(1))
 
 
-def _is_blank(pixels: Pixels) -> bool:
+def _is_blank(pixels: Pixels, spread: Callable[[Pixels], Any]) -> bool:
     """Whether there is only noise, which a stretch would turn into things. Smoothing leaves little of it."""
-    spread = float(pixels.std((1, 2)).mean())
-    return spread < 1e-4 or float(smoothed(pixels, 1.5).std((1, 2)).mean()) < 0.25 * spread
+    centred = pixels - pixels.mean((1, 2), keepdims=True)
+    return bool(spread(smoothed(centred, 1.5)) <= 0.3 * spread(centred) + 1e-4)
+
+
+def _bulk_spread(values: Pixels) -> float:
+    return float(np.ptp(np.quantile(tones.sampled(values), [0.3, 0.7], axis=1), axis=0).mean())
 
 
 @_with_room
 def _colour_noise_remedies(pixels: Pixels) -> list[Remedy]:
     level = noise.noise_level(pixels, colour=True) if len(pixels) == 3 else 0
-    return _denoisers("noise", [level, 0.7 * level, 1.4 * level]) if level > 0.015 else []
+    if level < 0.015:
+        return []
+    # An image that was enlarged after the damage has grains larger than a pixel.
+    return [*_denoisers("noise", level, (1, 0.7, 1.4)), Remedy("noise: smoothed", partial(smoothed, sigma=1))]
 
 
 @_with_room
 def _grain_remedies(pixels: Pixels) -> list[Remedy]:
     (ratio, step), level = noise.block_step(pixels), noise.noise_level(pixels)
     if ratio > remedies.BLOCKS and step > max(0.004, level / 3):
-        return _denoisers("JPEG blocks", [1.5 * step, 3 * step])
-    return _denoisers("noise", [0.75 * level, 1.1 * level, 0.55 * level]) if level > 0.012 else []
+        return _denoisers("JPEG blocks", step, (1.5, 3))
+    return _denoisers("noise", level, (0.75, 1.1, 0.55, 1.7)) if level > 0.012 else []
 
 
-def _denoisers(fault: str, levels: Sequence[float]) -> list[Remedy]:
-    found = [Remedy(f"{fault}: reduced", partial(noise.denoised, level=each)) for each in levels]
-    # An image that was enlarged after the damage has grains larger than a pixel.
-    return [*found, Remedy(f"{fault}: smoothed", partial(smoothed, sigma=1))]
+def _denoisers(fault: str, level: float, shares: Sequence[float]) -> list[Remedy]:
+    return [Remedy(f"{fault}: reduced", partial(noise.denoised, level=share * level)) for share in shares]
 
 
 @_with_room

@@ -1,5 +1,6 @@
 """Measures and mends exposure, contrast and colour."""
 
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,8 @@ class Levels(NamedTuple):
         )
 
 
-class Curve(NamedTuple):
+@dataclass(frozen=True)
+class Curve:
     """Per channel: `(gain * value + offset) ** power`."""
 
     gain: Pixels
@@ -61,4 +63,4 @@ def bent(curve: Curve, pixels: Pixels, mean: float = MIDDLE_GREY) -> Curve:
     values = curve(sampled(pixels)[:, ::8]).clip(1e-4, 1).ravel()
     powers = np.geomspace(0.25, 4, 49, dtype=np.float32)
     misses = np.abs((values ** powers[:, None]).mean(1) - mean)
-    return curve._replace(power=float(powers[misses.argmin()]))
+    return replace(curve, power=float(powers[misses.argmin()]))
