@@ -21,6 +21,7 @@ _PAPER_VIEWS = {
     "image-classification": "flip_zoom",
     "segmentation": "flip_shift",
     "image-segmentation": "hflip",
+    "keypoints": "safe",
 }
 
 _FLAGS: dict[str, dict[str, Any]] = {
@@ -81,24 +82,37 @@ def selecttta_tasks() -> list[Task]:
             recognises=partial(is_pipeline, "ImageSegmentationPipeline"),
             worth_trying=("hflip", "five_crop"),
         ),
+        Task(
+            "keypoints",
+            Deferred("selecttta_vision.points.model:PointAdapter"),
+            _OPTIONS,
+            worth_trying=("safe", "multiscale", "rotations"),
+            scorer=Deferred("selecttta_vision.points.model:Distance"),
+            outputs=("pixels", "edges", "fractions"),
+        ),
     ]
 
 
 @hookimpl
 def selecttta_views(task: str) -> Mapping[str, Any] | None:
-    if task not in _GATES:
+    if task not in _PAPER_VIEWS:
         return None
     from selecttta_vision.view_sets import NAMED, named
 
-    rescue = Deferred("selecttta_vision.rescue.repairs:rescue")
-    return {"rescue": rescue, **{name: partial(named, name) for name in NAMED}}
+    if task == "keypoints":
+        own = {"safe": Deferred("selecttta_vision.points.model:safe_views")}
+    else:
+        own = {"rescue": Deferred("selecttta_vision.rescue.repairs:rescue")}
+    return {**own, **{name: partial(named, name) for name in NAMED}}
 
 
 @hookimpl
 def selecttta_presets(task: str) -> Mapping[str, Mapping[str, Any]] | None:
-    if task not in _GATES:
+    if task not in _PAPER_VIEWS:
         return None
     paper = {"views": _PAPER_VIEWS[task], "adaptive": False, "alpha": 0.5}
+    if task == "keypoints":
+        return {"default": {"views": "safe", "aggregate": "mean"}, "paper": paper}
     return {"default": {"views": "rescue", "gate": _GATES[task]}, "paper": paper}
 
 
