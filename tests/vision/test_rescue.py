@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from matplotlib.cbook import get_sample_data
 from PIL import Image
 from sklearn.datasets import load_sample_image
 from torch import nn
@@ -26,7 +27,7 @@ def learnt(make):
     """A model, the images that it learnt from, and others with their targets."""
     images, targets = make(np.random.default_rng(0), 230)
     return (
-        harmless.trained(Problem(images[:200], targets[:200]), steps=120),
+        harmless.trained(Problem(images[:200], targets[:200])),
         images[:200],
         images[200:],
         targets[200:],
@@ -166,9 +167,13 @@ def scene():
     return Image.fromarray(load_sample_image("china.jpg")[:, :427]).resize((256, 256))
 
 
-def test_a_photo_that_the_model_knows_gets_one_pass(resnet):
-    flower = Image.fromarray(load_sample_image("flower.jpg"))
-    assert selecttta.wrap(resnet)(flower) == resnet(flower)
+@pytest.fixture(scope="module")
+def portrait():
+    return Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False)).resize((256, 256))
+
+
+def test_a_photo_that_the_model_knows_gets_one_pass(resnet, scene):
+    assert selecttta.wrap(resnet)(scene) == resnet(scene)
 
 
 def test_the_upright_turn_outvotes_the_others(resnet, scene):
@@ -192,12 +197,11 @@ def test_a_function_of_normalised_tensors_is_rescued(resnet, scene):
 
 
 @pytest.mark.parametrize("options", [{"n_views": 6}, {"views": "five_crop", "aggregate": "max"}])
-def test_a_subject_at_the_end_of_a_panorama_is_seen(resnet, options):
-    flower = Image.fromarray(load_sample_image("flower.jpg")[:, 100:527]).resize((256, 256))
+def test_a_subject_at_the_end_of_a_panorama_is_seen(resnet, portrait, options):
     panorama = Image.fromarray(load_sample_image("china.jpg")[:100, 400:]).resize((800, 256))
-    panorama.paste(flower, (544, 0))
+    panorama.paste(portrait, (544, 0))
     (answer,) = selecttta.wrap(resnet, **options).explain(panorama)
-    assert answer.label == resnet(flower)[0]["label"] != answer.original_label
+    assert answer.label == resnet(portrait)[0]["label"] != answer.original_label
 
 
 def test_explain_names_the_fault_marks_what_counted_and_shows_pictures():

@@ -206,7 +206,7 @@ class ImageAdapter(Adapter):
         return digest.digest()
 
     def picture(self, item: Frame) -> bytes:
-        return thumbnail(item.pixels, item.span)
+        return thumbnail(item.pixels, item.tile.shared.get(Span) if item.tile else item.span)
 
     def window_for(self, item: Frame) -> int:
         """A few batches' worth, so that large images never pile up with their views."""

@@ -110,6 +110,7 @@ class MaskRescue(_Rescue):
             readings = adapter.run_views(parts) if parts else [reading]
             shared[self], trials = self.surveyed(adapter, parts or [item], readings)
             trials += len(parts)
+            shared[Span] = shared[self] and shared[self].span
         return self.treated(adapter, item, shared.get(self), views, trials)
 
 
