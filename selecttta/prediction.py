@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from selecttta.io.render import format_table, printable, render_page
 
+Picture = Callable[[], bytes]
+"""Makes a small JPEG. That waits until it is shown, as it takes longer than a small model's pass."""
 _COUNTS_FROM = 0.005
 
 
@@ -27,8 +29,8 @@ class ViewReport:
     role: str
     share: float | None = None
     """How much of the answer came from it. None unless the views were mixed by STTA."""
-    picture: bytes | None = field(default=None, compare=False, repr=False)
-    """The altered input as a small JPEG, where it is an image."""
+    picture: Picture | None = field(default=None, compare=False, repr=False)
+    """The altered input, where it is an image."""
     similar_to: str = field(default="the original", compare=False, repr=False)
 
     @property
@@ -57,8 +59,8 @@ class Prediction:
     """Whether the views changed the label or, for independent labels, any yes or no."""
     similarity_from: str
     """"features", or "outputs" for a model that has no features."""
-    picture: bytes | None = None
-    """The input as a small JPEG, where it is an image that got views."""
+    picture: Picture | None = None
+    """The input, where it is an image that got views."""
 
     @property
     def score(self) -> float:
@@ -123,11 +125,11 @@ def legend(views: Sequence[ViewReport]) -> list[str]:
 def views_page(
     summary: str,
     views: Sequence[ViewReport],
-    pictures: Sequence[tuple[str, bytes | None]],
+    pictures: Sequence[tuple[str, Picture | None]],
     content: str | None = None,
 ) -> str:
     """For a notebook: the given pictures and those of the views, then their table and its legend."""
-    figures: list[tuple[str, bytes | None, ViewReport | None]]
+    figures: list[tuple[str, Picture | None, ViewReport | None]]
     figures = [(name, picture, None) for name, picture in pictures]
     figures += [(view.name, view.picture, view) for view in dict.fromkeys(views)]
     return render_page(
@@ -135,7 +137,7 @@ def views_page(
         "prediction.html",
         content=content,
         summary=summary,
-        figures=[(name, b64encode(picture).decode(), view) for name, picture, view in figures if picture],
+        figures=[(name, b64encode(picture()).decode(), view) for name, picture, view in figures if picture],
         rows=view_rows(views),
         legend=legend(views) if views else (),
     )

@@ -54,7 +54,10 @@ def photos(arguments):
         vision_photos.degraded(path, conditions[n % len(conditions)]) for n, (path, _) in enumerate(chosen)
     ]
     batches = torch.stack([read(image).pixels for image in images]).split(4)
-    model, wrap = classifier.model, partial(selecttta.wrap, classifier.model, task="image-classification")
+    model, wrap = (
+        classifier.model,
+        partial(selecttta.wrap, classifier.model, task="image-classification", views="flip_zoom"),
+    )
     default, stta, mean = wrap(), wrap(adaptive=False), wrap(adaptive=False, aggregate="mean")
     views = ttach.Compose([ttach.HorizontalFlip(), Zoom([1, 1.1, 1.2, 1.3])])
     peer = ttach.ClassificationTTAWrapper(lambda batch: model(batch).logits.softmax(1), views)

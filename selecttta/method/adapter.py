@@ -75,8 +75,8 @@ class Adapter(ABC):
         """The item as a Prediction shows it, where it is small enough to keep."""
         return None
 
-    def picture(self, item: Any) -> bytes | None:
-        """A small JPEG of the item, which `explain` shows in a notebook."""
+    def picture(self, item: Any) -> Callable[[], bytes] | None:
+        """What makes a small JPEG of the item, once a notebook shows it. It should hold little memory."""
         return None
 
     def fingerprint(self) -> str | None:

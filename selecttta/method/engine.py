@@ -5,7 +5,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from selecttta.method.adapter import Adapter
 from selecttta.method.copies import Copy, Reading, Restored
 from selecttta.method.evidence import Evidence, Row
 from selecttta.method.heads import Head
-from selecttta.method.mixing import Aggregator, mix, stta
+from selecttta.method.mixing import Aggregator, mix, shares, stta
 from selecttta.method.outcome import Outcome, ViewRun
 from selecttta.method.views import Repair, View, take_turns
 from selecttta.seeds import generator_for
@@ -77,10 +77,11 @@ class _Cohort:
     def release(self, going_on: Sequence[bool], rule: Settings | None) -> bool:
         """Give the other cases their outcomes and drop them. Returns whether any case is left."""
         shared = self.evidence
+        weights = rule and cache(partial(shares, shared, rule))
         for place, case in enumerate(self.cases):
             if not going_on[place]:
                 case.outcome = Outcome(
-                    case.adapter, case.item, case.reading, case.views, shared, place, case.trials, rule
+                    case.adapter, case.item, case.reading, case.views, shared, place, case.trials, weights
                 )
         staying = [place for place, goes_on in enumerate(going_on) if goes_on]
         if 0 < len(staying) < len(self.cases):

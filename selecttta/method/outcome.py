@@ -1,6 +1,6 @@
 """The answer that an item ends with, and the views behind it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,9 +11,9 @@ from selecttta.method.adapter import Adapter
 from selecttta.method.copies import Reading
 from selecttta.method.evidence import Evidence
 from selecttta.method.heads import Head
-from selecttta.method.mixing import shares
+from selecttta.method.roles import Floats
 from selecttta.prediction import Prediction, ViewReport
-from selecttta.settings import ROLES, Settings
+from selecttta.settings import ROLES
 
 
 class ViewRun(NamedTuple):
@@ -39,8 +39,8 @@ class Outcome:
     place: int
     """Which of them this is."""
     trials: int
-    rule: Settings | None
-    """Those by which STTA mixed it. None for another aggregator."""
+    shares: Callable[[], Floats] | None
+    """Gives each view's part in each answer, if STTA mixed them."""
 
     @property
     def head(self) -> Head:
@@ -81,7 +81,8 @@ class Outcome:
             return ()
         shared, labels, place = self.shared, self.labels, self.place
         confidence, distance = shared.confidence, shared.distance
-        weights = None if self.rule is None else shares(shared, self.rule)[place]
+        similar_to = shared.judge.similar_to(shared)
+        weights = None if self.shares is None else self.shares()[place].tolist()
         return tuple(
             ViewReport(
                 view.name,
@@ -90,9 +91,9 @@ class Outcome:
                 None if confidence is None else float(confidence[place, index]),
                 1 - float(distance[place, index]),
                 ROLES[shared.roles[place, index]],
-                None if weights is None else float(weights[index]),
+                None if weights is None else weights[index],
                 self.adapter.picture(view.item) if pictures else None,
-                shared.judge.similar_to(shared),
+                similar_to,
             )
             for index, view in enumerate(self.views)
         )

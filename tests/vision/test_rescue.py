@@ -212,7 +212,7 @@ def test_explain_names_the_fault_marks_what_counted_and_shows_pictures():
     row = next(line for line in repr(answer).splitlines() if "dark: " in line)
     assert row.endswith("% *")
     assert "Similarity is to what the model knows" in repr(answer)
-    given, mended = (np.mean(Image.open(io.BytesIO(each.picture))) for each in (answer, answer.views[0]))
+    given, mended = (np.mean(Image.open(io.BytesIO(each.picture()))) for each in (answer, answer.views[0]))
     assert mended > 3 * given
     assert answer._repr_html_().count("<img") == 1 + answer.n_views
     assert "<b>" + answer.label[3:] not in answer._repr_html_()

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -27,8 +27,8 @@ class TileReport(NamedTuple):
     box: tuple[slice, ...]
     views: tuple[ViewReport, ...]
     passes: int
-    picture: bytes | None = None
-    """The tile as a small JPEG. Only the first of an image's tiles to get views has pictures."""
+    picture: Callable[[], bytes] | None = None
+    """Makes a small JPEG of the tile. Only the first of an image's tiles to get views has pictures."""
 
 
 @dataclass(frozen=True)

@@ -205,7 +205,7 @@ class ImageAdapter(Adapter):
             digest.update(tensor_bytes(part) if isinstance(part, Tensor) else repr(part.tolist()).encode())
         return digest.digest()
 
-    def picture(self, item: Frame) -> bytes:
+    def picture(self, item: Frame) -> Callable[[], bytes]:
         return thumbnail(item.pixels, item.tile.shared.get(Span) if item.tile else item.span)
 
     def window_for(self, item: Frame) -> int:

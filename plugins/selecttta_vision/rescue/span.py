@@ -1,7 +1,8 @@
 """Which values of a tensor mean black and white, and so how to mend it or show it as a picture."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from selecttta_vision.rescue.planes import Pixels, grey, middle_slice
+from selecttta_vision.rescue.planes import Pixels, grey
 from selecttta_vision.rescue.tones import sampled
 
 _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
@@ -74,13 +75,20 @@ def on_host(tensor: Tensor) -> Pixels:
     return tensor.detach().float().cpu().numpy()
 
 
-def thumbnail(tensor: Tensor, span: Span | None = None) -> bytes:
-    """A small JPEG of an image or of a volume's middle slice: in colour for three channels, else in grey."""
-    step = max(1, min(tensor.shape[-2:]) // (2 * _THUMBNAIL_SIDE))
-    values = np.nan_to_num(middle_slice(on_host(tensor[..., ::step, ::step])))
+def thumbnail(tensor: Tensor, span: Span | None = None) -> Callable[[], bytes]:
+    """What makes a small JPEG of an image, or of a volume's middle slice. It keeps only that many pixels."""
+    if tensor.ndim > 3 or max(tensor.shape) > _THUMBNAIL_SIDE or not tensor.is_cpu:
+        step = -(-max(tensor.shape[-2:]) // _THUMBNAIL_SIDE)
+        plane = tensor if tensor.ndim == 3 else tensor[:, tensor.shape[1] // 2]
+        tensor = plane[:, ::step, ::step].to("cpu", copy=True)
+    return partial(_jpeg, tensor, span)
+
+
+def _jpeg(tensor: Tensor, span: Span | None) -> bytes:
+    """In colour for three channels, and else in grey."""
+    values = np.nan_to_num(on_host(tensor))
     unit = (span or Span.guess(sampled(values))).to_unit(values)
     picture = as_photo(unit if len(unit) == 3 else np.repeat(grey(unit)[None], 3, 0))
-    picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
     picture.save(file := io.BytesIO(), "JPEG", quality=85)
     return file.getvalue()
 
