@@ -2,15 +2,16 @@
 
 import bisect
 import itertools
-import re
+
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import regex
 from rapidfuzz.distance import Levenshtein
 
-_WORD_OR_MARK = re.compile(r"\w+|\W")
+_WORD_OR_MARK = regex.compile(r"\w+|\W")
 
 
 class Edit(NamedTuple):

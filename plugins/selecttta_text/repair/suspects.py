@@ -9,8 +9,10 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from selecttta_text.repair import slips
-from selecttta_text.repair.characters import without_accents
+from selecttta_text.repair.characters import is_letters, without_accents
 from selecttta_text.repair.lexicon import Lexicon
+from selecttta_text.repair.literacy import Literacy, words_in
+from selecttta_text.repair.training import TrainingWords
 
 _OWN_WORD_SHARE = 1e-4
 _SPACE_SLIP = 0.03
@@ -18,11 +20,19 @@ _NOVELTY = 3  # names and terms follow the letters of listed words only loosely
 _GOOD_CORRECTION = 3e-8
 _AFFIXES = (
     "un in non re de pre post anti over under out mis sub super hyper ultra semi multi pseudo micro auto",
-    "s es d ed ing in er ers est ly y ie ish like ness less ful able ably ize ized ism ist esque iest",
+    "s es d ed ing in er ers est ly y ie ish like ness less ful able ably ize ized ism ist esque iest "
+    "al ic ion ity",
 )
 _PREFIXES, _SUFFIXES = (affixes.split() for affixes in _AFFIXES)
 _NOT_NAME_ENDINGS = ("ly", "ed", "ful", "ous", "ble")
-_NUMBERED = re.compile(r"\d+([^\W\d]+)\d*|([^\W\d]+)(?:\d+|\d{3,}[^\W\d]+)")
+_NUMBERED = re.compile(r"\d+([^\W\d]+)\d*|([^\W\d]+)\d+")
+_HOLDS_A_NUMBER = re.compile(r"\d\d")
+_THIN_LEXICON = 0.02
+_COMMON_WORD = 1e-5
+_WELL_FORMED = 1e-8
+_ORDINARY_WORD = 5e-6
+_RARE_TERM = 1e-6
+_LITTLE_WORD = 1e-3
 # A listed word this much rarer than its neighbour, by length, is that neighbour's usual misspelling.
 _MISSPELLING_RATIO = {3: 0.0005, 4: 0.001, 5: 0.01, 6: 0.02}
 
@@ -46,46 +56,57 @@ class Suspect:
 class Speller:
     """A lexicon with the user's and the model's words added."""
 
-    def __init__(self, lexicon: Lexicon, words: Collection[str], vocabulary: Collection[str]) -> None:
-        self.lexicon, self.vocabulary = lexicon, vocabulary
-        self.own = frozenset(part for entry in words for part in re.findall(r"[^\W_]+", entry.lower()))
+    def __init__(self, lexicon: Lexicon, words: Collection[str], literacy: Literacy) -> None:
+        self.lexicon, self.literacy = lexicon, literacy
+        self.own = frozenset(part for entry in words for part in words_in(entry))
+        self.training = TrainingWords(literacy.shares, lexicon)
 
     def is_known(self, word: str) -> bool:
+        """Whether it is never respelt."""
         known = self.lexicon.never_repaired
         return (
             word in known
             or word in self.own
-            or (len(word) > 3 and word in self.vocabulary)
+            or self.literacy.knows(word)
             or word.casefold() in known  # wordfreq writes ß as ss
         )
 
     def is_word(self, word: str) -> bool:
         """Whether a repair may produce it."""
-        return word in self.lexicon.valid or word in self.own
+        return word in self.lexicon.valid or word in self.own or word in self.training.targets
 
     def share(self, word: str) -> float:
-        return max(self.lexicon.share(word), _OWN_WORD_SHARE * (word in self.own))
+        own = _OWN_WORD_SHARE * (word in self.own)
+        return max(self.lexicon.share(word), own, self.training.targets.get(word, 0.0))
+
+    def is_own_language(self, words: Sequence[str]) -> bool:
+        """Whether most of the words are ordinary ones of the lexicon, or the model's own."""
+        ordinary = sum(self.share(word) > _ORDINARY_WORD or word in self.lexicon.informal for word in words)
+        return ordinary >= 0.7 * len(words) - 1
 
     def examine(self, word: str, *, capitalised: bool) -> Suspect:
         listed = self.lexicon.frequency.get(word.casefold(), 0.0)
         readings = slips.readings(word)
         if self._is_numbered(word):
-            exact = {meant: self.share(meant) * readings[meant] for meant in filter(self.is_word, readings)}
-            return Suspect(listed, 1e-7, exact, is_excusable=True, is_numbered=True)
-        corrections = self._corrections(word, readings)
-        parts = self._segmented(word)
+            return Suspect(listed, 1e-7, self._exact(readings), is_excusable=True, is_numbered=True)
+        # A guess on top of reading a number as letters would turn "200mgkg" into "zooming".
+        is_literal = _HOLDS_A_NUMBER.search(word) or (slips.is_stretched(word) and len(set(word)) < 5)
+        corrections = self._exact(readings) if is_literal else self._corrections(word, readings)
+        parts = [] if is_literal else self.segmented(word)
+        well_formed = self.lexicon.letters.chance(word)
         if not corrections and not parts:
-            return Suspect(listed, 20 * listed + self.lexicon.plausibility(word))
-        derived = self._as_derived(word)
-        is_misspelling = self._is_usual_misspelling(word, listed, corrections, derived > 0)
+            return Suspect(listed, 20 * listed + well_formed)
+        stems = self._stems(word)
+        is_misspelling = self._is_usual_misspelling(word, listed, corrections, stems)
         capitals_count = capitalised and not self.is_plain_misspelling(word)
         may_be_name = capitals_count and listed > 0
         is_misspelling &= not may_be_name or len(word) > 7
-        derived *= not is_misspelling
+        # Common words have their derivatives listed already, so those count for no more than rare ones.
+        derived = 1e-8 * (bool(stems) and not is_misspelling)
         if is_misspelling or (slips.is_stretched(word) and any(map(self.is_word, readings))):
-            listed *= 1e-4
+            listed, well_formed = 1e-4 * listed, 0.03 * well_formed  # both counts include it
         borrowed = max((words.get(word, 0.0) for words in self.lexicon.other_languages), default=0.0)
-        novel = 20 * listed + _NOVELTY * self.lexicon.plausibility(word) + 0.02 * borrowed + derived
+        novel = 20 * listed + _NOVELTY * well_formed + 0.02 * borrowed + derived
         if parts:
             affinity = math.prod(map(self.lexicon.affinity, parts, parts[1:]))
             chance = math.prod(map(self.share, parts)) * affinity
@@ -93,8 +114,8 @@ class Speller:
         best = max(corrections, key=corrections.__getitem__)
         is_excusable = derived > 0 or may_be_name or sum(not letter.isascii() for letter in word) == 1
         is_excusable |= not is_misspelling and self._may_be_compound(parts)
-        if " " not in best and best not in readings and word.isalpha() and OSA.distance(word, best) > 1:
-            is_excusable |= not slips.is_common_slip(word, best)
+        if " " not in best and best not in readings and is_letters(word):
+            is_excusable |= self._may_be_near_by_chance(word, best)
         boost = 30 if capitals_count else 1
         return Suspect(listed * boost, novel * boost, corrections, is_excusable)
 
@@ -116,15 +137,40 @@ class Speller:
         """The chance of meaning `word` and typing it with a space inside."""
         return self.share(word) * _SPACE_SLIP if len(word) > 2 and self.is_word(word) else 0.0
 
+    def _without_vowels(self, word: str) -> str:
+        """The word that it spells with the vowels left out, if any."""
+        return self.lexicon.by_consonants.get(word, "") if len(word) > 3 else ""
+
+    def _exact(self, readings: Mapping[str, float]) -> dict[str, float]:
+        words = [meant for meant in readings if self.is_word(meant)]
+        # A stretched letter is a doubled one where that makes a common word: "tooooo" is not "to".
+        outdone = {meant[:-1] for meant in words if meant[-2:] == 2 * meant[-1] and self.share(meant) > 1e-4}
+        return {meant: self.share(meant) * readings[meant] for meant in words if meant not in outdone}
+
+    def _may_be_near_by_chance(self, word: str, meant: str) -> bool:
+        """Whether a sound word could well stand this close to `meant`, which then proves nothing."""
+        if self._without_vowels(word) == meant:
+            return False
+        if slips.is_arbitrary(word, meant) and self.lexicon.letters.chance(word) > _WELL_FORMED:
+            return True
+        if slips.is_common_slip(word, meant):
+            return False
+        return (
+            OSA.distance(word, meant) > 1
+            or max(len(word), len(meant)) < 4  # most abbreviations are one letter from a short word
+            or self.share(meant) < _RARE_TERM  # rare terms come in families, of which lists hold a part
+            or self.lexicon.unlisted_share > _THIN_LEXICON
+        )
+
     def _corrections(self, word: str, readings: Mapping[str, float]) -> dict[str, float]:
-        corrections: dict[str, float] = {}
+        corrections = self._exact({without_accents(word): slips.DELIBERATE, **readings})
 
         def offer(meant: str, chance: float) -> None:
             if chance:
                 corrections[meant] = max(corrections.get(meant, 0), self.share(meant) * chance)
 
-        for reading, chance in {without_accents(word): slips.DELIBERATE, **readings}.items():
-            offer(reading, chance * self.is_word(reading))
+        if meant := self._without_vowels(word):
+            offer(meant, slips.DELIBERATE)
         for meant, _ in self._near(word, 1):
             offer(meant, slips.slip_chance(word, meant, 1))
         # Two edits cost a far longer search, and cannot compete with a good single one.
@@ -136,31 +182,36 @@ class Speller:
         return corrections
 
     def _is_usual_misspelling(
-        self, word: str, listed: float, corrections: Collection[str], is_derived: bool
+        self, word: str, listed: float, corrections: Collection[str], stems: Collection[str]
     ) -> bool:
         ratio = _MISSPELLING_RATIO.get(len(word), 0.1 * (len(word) > 6))
         return any(
             listed < ratio * self.share(meant)
             and OSA.distance(word, meant) <= 1 + (len(word) > 7)
             and slips.is_common_slip(word, meant)
-            and (not is_derived or set(word) ^ set(meant) <= {"e"})  # "occured", but not "haplessness"
+            and (not stems or self._is_misderived(word, meant, stems))
             for meant in corrections
         )
 
+    def _is_misderived(self, word: str, meant: str, stems: Collection[str]) -> bool:
+        """As "occured" is, but not "haplessness", nor "infarctions" for "infractions"."""
+        shares_stem = any(stem[:-1] in meant for stem in stems)
+        return set(word) ^ set(meant) <= {"e"} and (shares_stem or self.share(meant) > _COMMON_WORD)
+
     def _near(self, word: str, edits: int) -> list[tuple[str, int]]:
         own = process.extract(word, self.own, scorer=OSA.distance, score_cutoff=edits, limit=None)
-        return [*self.lexicon.near(word, edits), *sorted((meant, int(far)) for meant, far, _ in own)]
+        listed = [*self.lexicon.near(word, edits), *self.training.near(word, edits)]
+        return [*listed, *sorted((meant, int(far)) for meant, far, _ in own)]
 
-    def _as_derived(self, word: str) -> float:
-        """The chance of coining it from a known word, as "unfunny" or "cringiest" were."""
+    def _stems(self, word: str) -> list[str]:
+        """The known words that it may be coined from, as "unfunny" or "cringiest" were."""
         if not self.lexicon.is_english:
-            return 0.0
+            return []
         stems = [word.removeprefix(prefix) for prefix in _PREFIXES if word.startswith(prefix)]
         stems += [word.removesuffix(suffix) for suffix in _SUFFIXES if word.endswith(suffix)]
         if word.endswith(("ing", "able", "ably", "ability")):
             stems.append(re.sub("(ing|abl[ey]|ability)$", "e", word))
-        # Common words have their derivatives listed already, so those count for no more than rare ones.
-        return 1e-8 * any(len(stem) > 3 and (self.is_word(stem) or self.share(stem) > 2e-7) for stem in stems)
+        return [stem for stem in stems if len(stem) > 3 and (self.is_word(stem) or self.share(stem) > 2e-7)]
 
     def _is_numbered(self, word: str) -> bool:
         match = _NUMBERED.fullmatch(word)
@@ -168,12 +219,13 @@ class Speller:
         return bool(letters and (len(letters) < 4 or self.is_known(letters)))
 
     def _may_be_compound(self, parts: Sequence[str]) -> bool:
-        """Terms such as "dataloader" join two short words that seldom stand together in prose."""
-        if len(parts) != 2 or self.lexicon.affinity(*parts) > 2:
+        """Terms such as "dataloader" or "octapeptide" join words that seldom stand together in prose."""
+        if len(parts) < 2 or min(map(self.lexicon.affinity, parts, parts[1:])) > 2:
             return False
-        return parts[0] == "a" or all(2 < len(part) < 11 and 1e-6 < self.share(part) < 1e-3 for part in parts)
+        shares = [self.share(part) for part in parts]
+        return parts[0] == "a" or max(shares) < _LITTLE_WORD or min(shares) < _RARE_TERM
 
-    def _segmented(self, word: str) -> list[str]:
+    def segmented(self, word: str) -> list[str]:
         """The likeliest way to read it as several words."""
         best: dict[int, tuple[float, list[str]]] = {0: (1.0, [])}
         for end in range(1, len(word) + 1) if len(word) > 3 else ():

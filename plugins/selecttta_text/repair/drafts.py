@@ -1,0 +1,38 @@
+"""The copies of an input, as they pass through the steps that revise it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from selecttta_text.revision import Revision
+
+Draft = tuple[Revision, ...]
+"""One copy: a revision of the text, or of both texts of a pair."""
+
+
+@dataclass(frozen=True)
+class Drafts:
+    copies: Sequence[Draft]
+    """Likeliest first. One that stands twice has two votes."""
+    damage: float = 0.0
+    """How much of its weight the original loses to them, from 0 to 1."""
+    confidence: float = 1.0
+    """The chance that the first copy's words are the ones meant."""
+    are_parts: bool = False
+    """Whether each copy holds only a part of the input."""
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "Drafts":
+        return cls([tuple(map(Revision, texts))])
+
+    @property
+    def is_edited(self) -> bool:
+        return any(revision.edits for revision in self.copies[0])
+
+    def revised(self, revise: Callable[[Revision], Revision], damage: float) -> "Drafts":
+        """With every text revised. The `damage` counts if that changes the likeliest copy."""
+        revised = {copy: tuple(map(revise, copy)) for copy in set(self.copies)}
+        copies = [revised[copy] for copy in self.copies]
+        return replace(self, copies=copies, damage=max(self.damage, damage * (copies[0] != self.copies[0])))
+
+
+Step = Callable[[Drafts], Drafts]
