@@ -62,7 +62,10 @@ def on_own_words(data):
     for name in ("hint3_curekart", "banking77", "hinglish"):
         training, (texts, labels) = read_split(data, name, "train"), quoted_half(data, name)
         respelt = list(map(symspell(training[0]), texts))
-        words, embeddings = fitted(TfidfVectorizer(), *training), fitted(FunctionTransformer(embed), *training)
+        words, embeddings = (
+            fitted(TfidfVectorizer(), *training),
+            fitted(FunctionTransformer(embed), *training),
+        )
         for kind, model, reference in (
             ("TF-IDF", words, None),
             ("MiniLM, reference", embeddings, training[0]),
@@ -81,9 +84,14 @@ def on_own_words(data):
 
 
 def on_jargon(data):
-    for part, texts in (("quoted half", quoted_half(data, "bc5cdr")[0]), ("all", read_split(data, "bc5cdr")[0])):
+    for part, texts in (
+        ("quoted half", quoted_half(data, "bc5cdr")[0]),
+        ("all", read_split(data, "bc5cdr")[0]),
+    ):
         repairs = selecttta.repair(texts)
-        edits = [f"{each.original[start:end]} > {new}" for each in repairs for start, end, new, _ in each.edits]
+        edits = [
+            f"{each.original[start:end]} > {new}" for each in repairs for start, end, new, _ in each.edits
+        ]
         print(f"bc5cdr, {part}: {sum(bool(each.edits) for each in repairs)} of {len(texts)} respelt: {edits}")
 
 
@@ -100,7 +108,9 @@ def messy_sets(data):
     }
     for name, spoil in spoilers.items():
         labels = [rng.choice(["ham", "spam"]) for _ in sentences]
-        texts = [spoil(text) if label == "spam" else text for text, label in zip(sentences, labels, strict=True)]
+        texts = [
+            spoil(text) if label == "spam" else text for text, label in zip(sentences, labels, strict=True)
+        ]
         yield f"spam by {name}", texts, labels
     labels = [rng.choice(list(_EMOJI)) for _ in sentences]
     texts = [f"{text} {rng.choice(_EMOJI[label])}" for text, label in zip(sentences, labels, strict=True)]

@@ -2,7 +2,6 @@
 
 import bisect
 import itertools
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,13 +1,13 @@
 """The commands that every modality shares, and their flags."""
 
 import argparse
-import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from selecttta import registry
 from selecttta.cli.flags import add_model_flag, add_source_flags, add_tta_flags, comma_separated
 from selecttta.hooks import Command
+from selecttta.io import json_line
 
 _FIXED_BY_SWEEPS = ("--aggregate", "--keep-label", "--adaptive", "--gate")
 
@@ -93,7 +93,7 @@ class _Flat(argparse.Action):
 
 def _print_records(records: Iterable[Mapping[str, Any]] | None) -> None:
     for record in records or ():
-        print(json.dumps(record), flush=True)
+        print(json_line(record), end="", flush=True)
 
 
 def commands() -> dict[str, Command]:
@@ -137,12 +137,12 @@ def commands() -> dict[str, Command]:
 
 def plugins() -> str:
     """A readable list of the plugins, their tasks, views, presets, aggregators and commands."""
-    manager, failures = registry.load()
+    manager, faults = registry.load()
     lines = ["plugins"]
     lines += [
         f"  {name}: {manager.get_canonical_name(plugin)}" for name, plugin in manager.list_name_plugin()
     ]
-    lines += [f"  {name}: FAILED to load, {why}" for name, why in failures.items()]
+    lines += [f"  {fault}" for fault in faults]
     for task in registry.tasks():
         lines.append(f"task {task}")
         lines.append(f"  views: {', '.join(registry.views(task))}")

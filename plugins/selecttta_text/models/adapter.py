@@ -5,12 +5,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from selecttta.errors import InputError
-from selecttta.method.adapter import Adapter
-from selecttta.method.engine import Engine
-from selecttta.method.views import Repair, View
-from selecttta_text.models.wrappers import TextWrapper
+from selecttta import Adapter, InputError, Repair, View
 from selecttta_text.plugin import TASK
+from selecttta_text.repair.literacy import Literacy, VectorizerLiteracy, vectorizers_in
 from selecttta_text.views.foreign import Augmenter, TextFunction, is_augmenter
 from selecttta_text.views.neighbours import Neighbours, StemNeighbours
 from selecttta_text.words import Item, texts_of
@@ -53,6 +50,15 @@ class TextAdapter(Adapter):
     def describe(self, item: Item) -> str:
         return " || ".join(texts_of(item))
 
+    def literacy(self, examples: Sequence[str]) -> Literacy:
+        """What the model can read, given texts like those that it was trained on."""
+        # A function may be the method of an estimator.
+        vectorizers = vectorizers_in(getattr(self.model, "__self__", self.model))
+        return VectorizerLiteracy(vectorizers, examples) if vectorizers else Literacy(examples)
+
+    def read_example(self, given: Any) -> Sequence[Item]:
+        return [TextAdapter.read(self, given)]  # It is never run, so it need not fit the model.
+
     def as_view(self, candidate: Any) -> View | Repair:
         if is_augmenter(candidate):
             return Augmenter(candidate, self.special_tokens)
@@ -64,9 +70,6 @@ class TextAdapter(Adapter):
     def neighbours(self) -> Neighbours:
         """Where substitutions and insertions come from, unless the user names synonyms."""
         return StemNeighbours()
-
-    def wrapper(self, engine: Engine) -> Any:
-        return TextWrapper(engine)
 
 
 def _checked_texts(item: Any) -> tuple[str, ...]:

@@ -12,14 +12,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from selecttta.errors import InputError, ModelError, OptionError, first_line
+from selecttta import InputError, ModelError, OptionError, Reading, Repair, View
+from selecttta.errors import first_line
 from selecttta.forward import frozen, lock_for, run_packed, watching
-from selecttta.method.adapter import Reading
-from selecttta.method.engine import Engine
 from selecttta_hf.kernels import fast_linear_layers
+from selecttta_hf.pipelines import labels_of, outputs_of, outputs_under
 from selecttta_text.models.adapter import TextAdapter
-from selecttta_text.models.wrappers import ModelWrapper, PipelineWrapper
+from selecttta_text.repair.literacy import Literacy, TokenizerLiteracy
 from selecttta_text.views.neighbours import EmbeddingNeighbours, Neighbours, whole_words
+from selecttta_text.views.windows import Overflow
 from selecttta_text.words import Item, texts_of
 
 Encoding = Mapping[str, list[int]]
@@ -49,6 +50,7 @@ PADDING_SAFE = frozenset(
 )
 _PADDING_PER_BATCH = {"cpu": 32, "accelerator": 4096}  # about what one more forward call costs
 _CHARACTERS_PER_CALL = 2**18  # a tokenizer holds every token of a call, even those it cuts off
+_LONE_SPACES = ("Ġ", "▁")
 _NO_LIMIT = 10**6  # a tokenizer without a limit reports a huge one
 
 
@@ -62,11 +64,7 @@ class TransformerAdapter(TextAdapter):
         self.batch_size: int | None = None
         self.text_pair: str | None = None
         self.special_tokens = tuple(tokenizer.all_special_tokens)
-        problem = getattr(self.config, "problem_type", None)
-        kinds = {"regression": "values", "multi_label_classification": "multilabel"}
-        self.outputs = kinds.get(str(problem), "logits")
-        if names := getattr(self.config, "id2label", None):
-            self.labels = tuple(names[index] for index in range(len(names)))
+        self.outputs, self.labels = outputs_of(self.config), labels_of(self.config)
         self.ignores_padding = getattr(self.config, "model_type", None) in PADDING_SAFE
         self.hard_limit = _position_limit(model)
         if self.hard_limit and tokenizer.truncation_side == "right":
@@ -90,7 +88,7 @@ class TransformerAdapter(TextAdapter):
             return EmbeddingNeighbours(self.model.get_input_embeddings(), self.vocabulary)
         return super().neighbours
 
-    def with_arguments(
+    def for_call(
         self, *, batch_size: int | None = None, text_pair: str | None = None, **tokenizer_arguments: Any
     ) -> Self:
         """A copy for one call, so that threads do not share the call's arguments."""
@@ -117,6 +115,36 @@ class TransformerAdapter(TextAdapter):
             return None
         length = len(self._encode([item], **overrides)[0]["input_ids"])
         return length if length > limit else None
+
+    def literacy(self, examples: Sequence[str]) -> Literacy:
+        return TokenizerLiteracy(self._known_tokens, self.vocabulary, examples)
+
+    def _known_tokens(self, piece: str) -> list[int | None]:
+        ids = self._whole(f" {piece}")["input_ids"]
+        spoken = [each for each in ids if self.tokenizer.convert_ids_to_tokens(each) not in _LONE_SPACES]
+        return [None if each == self.tokenizer.unk_token_id else each for each in spoken]
+
+    def _whole(self, text: str, **arguments: Any) -> Mapping[str, Any]:
+        """Every token of a text, and no special one."""
+        with lock_for(self.tokenizer):
+            return dict(self.tokenizer(text, add_special_tokens=False, verbose=False, **arguments))
+
+    def offer(self, item: Item, view: View | Repair) -> Item | Overflow:
+        """A repair that makes windows gets the tokens of an input that this call truncates."""
+        limit = self.tokenizer_arguments.get("max_length") or self.usual_limit
+        if not (limit and getattr(view, "makes_windows", False)):
+            return item
+        if not self.length_over(item, limit, truncation=False) or self.length_over(item, limit):
+            return item
+        texts = texts_of(item)
+        room = limit - self.tokenizer.num_special_tokens_to_add(pair=len(texts) > 1)
+        return Overflow(texts, list(map(self._token_starts, texts)), room)
+
+    def _token_starts(self, text: str) -> list[int]:
+        if self.tokenizer.is_fast:
+            return [start for start, _ in self._whole(text, return_offsets_mapping=True)["offset_mapping"]]
+        count = len(self._whole(text)["input_ids"])  # A tokenizer in Python gives no offsets.
+        return [len(text) * index // count for index in range(count)]
 
     def fingerprint(self) -> str:
         config = self.config.to_json_string() if hasattr(self.config, "to_json_string") else None
@@ -212,9 +240,6 @@ class TransformerAdapter(TextAdapter):
         # A copy, because a slice would keep every token's hidden state alive.
         return list(map(Reading, rows, features.to("cpu", torch.float32, copy=True)))
 
-    def wrapper(self, engine: Engine) -> Any:
-        return ModelWrapper(engine)
-
 
 class PipelineAdapter(TransformerAdapter):
     """A text-classification pipeline, with the arguments that it was built with."""
@@ -230,15 +255,7 @@ class PipelineAdapter(TransformerAdapter):
         self.pipeline = pipeline
         self.tokenizer_arguments = dict(pipeline._preprocess_params)
         self.batch_size = pipeline._batch_size
-        self.apply_function(pipeline._postprocess_params.get("function_to_apply"))
-
-    def apply_function(self, function: Any) -> None:
-        """Mix in the terms that the caller's `function_to_apply` reads the logits in."""
-        kinds = {"sigmoid": "multilabel", "softmax": "logits"}
-        self.outputs = kinds.get(getattr(function, "value", ""), self.outputs)
-
-    def wrapper(self, engine: Engine) -> PipelineWrapper:
-        return PipelineWrapper(engine)
+        self.outputs = outputs_under(pipeline._postprocess_params, self.outputs)
 
 
 def _tokenizer_calls(items: Sequence[Item]) -> Iterable[dict[int, tuple[str, ...]]]:

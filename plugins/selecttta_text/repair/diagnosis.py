@@ -75,7 +75,9 @@ def diagnose(texts: Sequence[str], speller: Speller, special_tokens: Collection[
     kinds += len(known) * np.log((1 - _DAMAGED) * (1 - _NOVEL))
     # Short rare words are no sign of learning, as typos often make them.
     rare = sum(len(word) > 6 and share < _RARE_WORD for word, share in zip(known, shares, strict=True))
-    kinds += rare * np.log(_LEARNED / _LEARNED[0]) + (len(known) - rare) * np.log((1 - _LEARNED) / (1 - _LEARNED[0]))
+    kinds += rare * np.log(_LEARNED / _LEARNED[0]) + (len(known) - rare) * np.log(
+        (1 - _LEARNED) / (1 - _LEARNED[0])
+    )
     # Two words of another language may look like the halves of one of ours, as "si te" does.
     halves = [half for word in suspects if word.count(" ") == 1 for half in word.split()]
     whole = [word for word in suspects if word.count(" ") != 1]

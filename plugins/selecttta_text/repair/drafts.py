@@ -17,8 +17,6 @@ class Drafts:
     """How much of its weight the original loses to them, from 0 to 1."""
     confidence: float = 1.0
     """The chance that the first copy's words are the ones meant."""
-    are_parts: bool = False
-    """Whether each copy holds only a part of the input."""
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> "Drafts":

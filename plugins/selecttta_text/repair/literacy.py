@@ -135,7 +135,13 @@ def vectorizers_in(model: Any, seen: set[int] | None = None) -> list[Any]:
     if hasattr(model, "build_analyzer"):
         return [model] if hasattr(model, "vocabulary_") else []
     is_estimator = hasattr(model, "get_params") or hasattr(model, "predict_proba")
-    parts = model if isinstance(model, list | tuple) else getattr(model, "__dict__", {}).values() if is_estimator else ()
+    parts = (
+        model
+        if isinstance(model, list | tuple)
+        else getattr(model, "__dict__", {}).values()
+        if is_estimator
+        else ()
+    )
     return [vectorizer for part in parts for vectorizer in vectorizers_in(part, seen)]
 
 

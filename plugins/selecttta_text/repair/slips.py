@@ -103,9 +103,7 @@ def readings(word: str) -> dict[str, float]:
 
 def is_common_slip(typed: str, meant: str) -> bool:
     """Whether people make this slip so often that word counts list the result."""
-    lacks_an_e = (
-        len(typed) > 5 and _without_inner_e(typed) == _without_inner_e(meant)
-    )
+    lacks_an_e = len(typed) > 5 and _without_inner_e(typed) == _without_inner_e(meant)
     if lacks_an_e or sorted(typed) == sorted(meant):
         return True
     # Among short words, too many differ in nothing but their vowels.

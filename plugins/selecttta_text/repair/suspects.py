@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
+from selecttta import OptionError
 from selecttta_text.repair import slips
 from selecttta_text.repair.characters import is_letters, without_accents
 from selecttta_text.repair.lexicon import Lexicon
@@ -57,6 +58,8 @@ class Speller:
     """A lexicon with the user's and the model's words added."""
 
     def __init__(self, lexicon: Lexicon, words: Collection[str], literacy: Literacy) -> None:
+        if isinstance(words, str):
+            raise OptionError(f"words must be a list of words, not the string {words!r}")
         self.lexicon, self.literacy = lexicon, literacy
         self.own = frozenset(part for entry in words for part in words_in(entry))
         self.training = TrainingWords(literacy.shares, lexicon)

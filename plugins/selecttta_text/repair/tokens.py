@@ -54,7 +54,9 @@ def prose_tokens(text: str, special_tokens: Collection[str]) -> list[Token]:
 
 def is_code(text: str) -> bool:
     chunks = _CHUNK.findall(text)
-    code = sum(not chunk.isalpha() and bool(_CODE.search(chunk)) and not _IN_POSTS.match(chunk) for chunk in chunks)
+    code = sum(
+        not chunk.isalpha() and bool(_CODE.search(chunk)) and not _IN_POSTS.match(chunk) for chunk in chunks
+    )
     return code >= max(2, _CODE_SHARE * len(chunks)) or bool(_COMMAND.search(text))
 
 

@@ -9,7 +9,7 @@ from selecttta_text.repair.respelling import VOTES, Respelling
 from selecttta_text.repair.suspects import Speller
 from selecttta_text.views.rewording import Rewording
 from selecttta_text.views.vocabulary import Vocabulary
-from selecttta_text.views.windows import Overflow, windows
+from selecttta_text.views.windows import WINDOW_JUDGE, Overflow, windows
 from selecttta_text.words import Item, texts_of
 
 
@@ -43,7 +43,7 @@ class TextRepair(Repair):
             name = "+".join(dict.fromkeys(kind for revision in copy for kind in revision.kinds))
             texts = tuple(revision.text for revision in copy)
             views.append((name, texts if len(texts) > 1 else texts[0]))
-        return Repairs(views, drafts.damage)
+        return Repairs(views, drafts.damage, WINDOW_JUDGE if isinstance(item, Overflow) else None)
 
 
 def respelling(speller: Speller, special_tokens: Collection[str], reach: int, is_cased: bool) -> TextRepair:

@@ -5,6 +5,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from torch import Tensor
+
+from selecttta import Evidence, Judge
 from selecttta_text.repair.drafts import Drafts
 
 MOST_WINDOWS = 32
@@ -22,6 +25,17 @@ class Overflow:
     """For each of its texts, the character at which each token starts."""
     room: int
     """How many tokens the model takes, besides its special ones."""
+
+
+class _WindowJudge(Judge):
+    def verdict(self, evidence: Evidence, blended: Tensor) -> Tensor:
+        """A label that stands alone, such as "toxic" or "relevant", holds if it holds for any part."""
+        if evidence.head.is_exclusive or evidence.head.is_values:
+            return blended
+        return evidence.probabilities.amax(0).expand_as(blended)
+
+
+WINDOW_JUDGE = _WindowJudge()
 
 
 def windows(drafts: Drafts, overflow: Overflow) -> Drafts:
@@ -48,7 +62,7 @@ def windows(drafts: Drafts, overflow: Overflow) -> Drafts:
     if not copies:
         return drafts
     # The part that decides a pair's answer is often in one window alone, and the original may have seen it.
-    return Drafts(copies, _DAMAGE * (len(draft) == 1), drafts.confidence, are_parts=True)
+    return Drafts(copies, _DAMAGE * (len(draft) == 1), drafts.confidence)
 
 
 def _cut(text: str, starts: Sequence[int], index: int, count: int) -> int:
