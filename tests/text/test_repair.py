@@ -4,12 +4,19 @@ from hypothesis import strategies as st
 from rapidfuzz.distance import OSA
 
 import selecttta
+from selecttta_text.repair.lexicon import load_lexicon
+from selecttta_text.repair.literacy import Literacy
 from selecttta_text.repair.search import WordIndex
-from selecttta_text.repair.views import TextRepair
+from selecttta_text.repair.suspects import Speller
+from selecttta_text.views.readable import respelling
+
+
+def respeller(lexicon="en", words=(), reach=50_000):
+    return respelling(Speller(load_lexicon(lexicon), words, Literacy()), (), reach, is_cased=True)
 
 
 def repaired(text, **options):
-    return [view for _, view in TextRepair(**options).propose(text).views]
+    return [view for _, view in respeller(**options).propose(text).views]
 
 
 @pytest.mark.parametrize(
@@ -39,6 +46,12 @@ def repaired(text, **options):
         ("aw\u200bful pl\u00adot", "awful plot"),
         ("a clichÃ©d story", "a clichéd story"),
         ("THIS IS A TERRIBLE FILM. I HATED IT", "This is a terrible film. I hated it"),
+        ("thanks frnds", "thanks friends"),
+        ("it isn´t terible", "it isn't terrible"),
+        ("it isn t terible", "it isn't terrible"),
+        ("we couldn ' t recieve it", "we couldn't receive it"),
+        ("i can t recomend this", "i can't recommend this"),
+        ("far tooooo long", "far too long"),
         ("THIS IS TERRIBEL", "This is terrible"),
         (
             "@bobb says Siobhan's iPhone x5 is terible #awfull",
@@ -88,6 +101,48 @@ def test_sound_text_gets_no_view(text):
     assert repaired(text) == []
 
 
+@pytest.mark.parametrize(
+    "sound",
+    [
+        "an anxiogenic drug",
+        "cerebral infarctions",
+        "a hepatoprotective octapeptide",
+        "the dose was 200mgkg",
+        "I want 75 x36size",
+        "exchange rate between mxn and eur",
+        "order on ur site",
+        "l0th birthday",
+        "back in 2oo5",
+    ],
+)
+def test_terms_measures_and_codes_keep_their_spelling(sound):
+    assert repaired(sound) == []
+    assert repaired(f"{sound} is terible")[0] == f"{sound} is terrible"
+
+
+@pytest.mark.parametrize("text", ["the greyt shelter", "si te miro los labios", "can t cells kill it"])
+def test_a_word_is_not_respelt_for_being_near_another(text):
+    assert repaired(text) == []
+
+
+@pytest.mark.parametrize(
+    ("lexicon", "text"),
+    [
+        ("hi", "यह फ़िल्म बहुत अच्छी थी और कलाकारों का अभिनय मंत्रमुग्ध करने वाला था"),
+        ("hi", "पुस्तकालयों में विद्यार्थिनियाँ शांतिपूर्वक पढ़ रही थीं"),
+        ("ta", "இந்தப் படம் மிகவும் அருமையாக இருந்தது, நடிகர்களின் நடிப்பும் பாராட்டுக்குரியதாகவே இருந்தது"),
+        ("ta", "நான் நேற்று கடைக்குச் சென்று காய்கறிகளையும் பழங்களையும் வாங்கிக்கொண்டேன்"),
+        ("bn", "এই সিনেমাটি খুব ভালো ছিল এবং অভিনেতাদের অভিনয়ও প্রশংসনীয়"),
+    ],
+)
+def test_combining_marks_belong_to_their_word(lexicon, text):
+    assert repaired(text, lexicon=lexicon) == []
+
+
+def test_a_typo_among_combining_marks_is_repaired():
+    assert repaired("यह सरकरा बहुत अच्छी है", lexicon="hi")[0] == "यह सरकार बहुत अच्छी है"
+
+
 def test_only_what_the_model_can_reach_is_repaired():
     assert repaired("a terible film and terible", reach=22)[0] == "a terrible film and terible"
 
@@ -127,7 +182,7 @@ def test_another_languages_lexicon(tmp_path):
 
 @given(st.text() | st.text("abeoit 0135@$'.-Aé\u200bо", max_size=60))
 def test_any_text_gives_valid_repairs(text):
-    proposal = TextRepair().propose(text)
+    proposal = respeller().propose(text)
     assert 0 <= proposal.damage <= 1
     assert bool(proposal.views) == bool(proposal.damage)
 

@@ -1,8 +1,8 @@
 """Decides which words of a text are damaged, by weighing whole readings of the text.
 
-A text is clean prose, prose with typos, technical prose, a run of names and jargon, or another language. One odd word
-in clean prose needs strong evidence against it; among several typos it needs little. Nothing is
-changed unless one word is past excuse.
+A text is clean prose, prose with typos, technical prose, a run of names and jargon, or another language.
+One odd word in clean prose needs strong evidence against it; among several typos it needs little.
+Nothing is changed unless one word is past excuse.
 """
 
 import itertools

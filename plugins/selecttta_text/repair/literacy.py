@@ -11,6 +11,9 @@ import regex
 
 _WORD = regex.compile(r"[^\W_]+(?:'t\b)?")
 _SIGN = regex.compile(r"[@#]|[^\w\s\p{P}]")
+_LINK_WORDS = ("http", "https", "www")
+_PLAIN_STAND_INS = {"handle": "", "link": "http"}
+_TRAINED_STAND_INS = {"handle": ("@user", "@USER"), "link": ("HTTPURL", "<url>", "[URL]")}
 _INFLECTED = "possibilities"
 _SHORTEST_WHOLE_WORD = 4  # a tokenizer's shorter entries are mostly scraps of words
 
@@ -24,7 +27,7 @@ class Literacy:
 
     sees_words_only = False
     """Whether a word that the model does not know is as good as absent."""
-    may_read_typos = False
+    reads_letters = False
     """Whether its features are runs of letters, so that a misspelling can be a signal."""
 
     def __init__(self, reference: Iterable[str] = ()) -> None:
@@ -50,13 +53,8 @@ class Literacy:
 
     def stand_in(self, kind: str) -> str | None:
         """What to show the model for a "handle" or a "link". None where those may be its signal."""
-        is_in_reference = "@" in self._pieces if kind == "handle" else any(map(self.knows, _LINK_WORDS))
+        is_in_reference = "@" in self._pieces if kind == "handle" else self._counts.keys() & _LINK_WORDS
         return None if is_in_reference else _PLAIN_STAND_INS[kind]
-
-
-_LINK_WORDS = ("http", "https", "www")
-_PLAIN_STAND_INS = {"handle": "", "link": "http"}
-_TRAINED_STAND_INS = {"handle": ("@user", "@USER"), "link": ("HTTPURL", "<url>", "[URL]")}
 
 
 class TokenizerLiteracy(Literacy):
@@ -96,8 +94,8 @@ class VectorizerLiteracy(Literacy):
         super().__init__(reference)
         self._analyzers, self.is_told = {each: each.build_analyzer() for each in vectorizers}, True
         self._stop_words = {word for each in vectorizers for word in each.get_stop_words() or ()}
-        self.may_read_typos = any(each.analyzer in ("char", "char_wb") for each in vectorizers)
-        self.sees_words_only = not self.may_read_typos
+        self.reads_letters = any(each.analyzer in ("char", "char_wb") for each in vectorizers)
+        self.sees_words_only = not self.reads_letters
 
     @functools.cached_property
     def shares(self) -> Mapping[str, float]:

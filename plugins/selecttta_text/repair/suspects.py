@@ -174,8 +174,11 @@ class Speller:
 
         if meant := self._without_vowels(word):
             offer(meant, slips.DELIBERATE)
+        is_abbreviation = len(word) < 4 and word in self.lexicon.frequency
         for meant, _ in self._near(word, 1):
-            offer(meant, slips.slip_chance(word, meant, 1))
+            # Nearly every listed abbreviation, such as "mxn", is some word with one letter changed.
+            if not (is_abbreviation and len(meant) == len(word) and sorted(meant) != sorted(word)):
+                offer(meant, slips.slip_chance(word, meant, 1))
         # Two edits cost a far longer search, and cannot compete with a good single one.
         if len(word) > 4 and sum(corrections.values()) < _GOOD_CORRECTION:
             plain, chance = next(iter(readings.items()), (word, 0.0))

@@ -1,7 +1,6 @@
 """The repairs that view names stand for, each a choice among the same steps."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
 
 from selecttta import Repair, Repairs
 from selecttta_text.repair.drafts import Drafts, Step
@@ -18,18 +17,15 @@ class TextRepair(Repair):
 
     most_views = VOTES
 
-    def __init__(
-        self, name: str, steps: Sequence[Step], *, makes_windows: bool = False, most_damage: float = 1.0
-    ) -> None:
-        self.name, self.steps = name, steps
-        self.makes_windows, self.most_damage = makes_windows, most_damage
+    def __init__(self, name: str, steps: Sequence[Step], *, makes_windows: bool = False) -> None:
+        self.name, self.steps, self.makes_windows = name, steps, makes_windows
 
     def revise(self, texts: Iterable[str]) -> Drafts:
         """The copies, with their edits. Unless it `is_edited`, the input needs none."""
         drafts = Drafts.of(texts)
         for step in self.steps:
             drafts = step(drafts)
-        return replace(drafts, damage=min(drafts.damage, self.most_damage))
+        return drafts
 
     def propose(self, item: Item | Overflow) -> Repairs:
         if isinstance(item, Overflow):
@@ -59,6 +55,7 @@ def rewording(speller: Speller, special_tokens: Collection[str], reach: int) -> 
 def readable(speller: Speller, special_tokens: Collection[str], reach: int, is_cased: bool) -> TextRepair:
     markup, chat, *last = rewording(speller, special_tokens, reach).steps
     characters, *middle = respelling(speller, special_tokens, reach, is_cased).steps
-    # To a model that learnt from text with no settled spelling, the mess is signal and tidy text is strange.
-    steps = [] if speller.training.is_irregular else [markup, characters, chat, *middle, *last]
-    return TextRepair("readable", steps, makes_windows=True, most_damage=not speller.literacy.may_read_typos)
+    # To a model that learnt from text with no settled spelling, or from its letters, the mess is signal.
+    reads_mess = speller.training.is_irregular or speller.literacy.reads_letters
+    steps = [] if reads_mess else [markup, characters, chat, *middle, *last]
+    return TextRepair("readable", steps, makes_windows=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import regex
 
 from selecttta_text.repair.drafts import Drafts
-from selecttta_text.repair.lexicon import RAREST, chat_spellings
+from selecttta_text.repair.lexicon import chat_spellings
 from selecttta_text.repair.literacy import words_in
 from selecttta_text.repair.suspects import Speller
 from selecttta_text.repair.tokens import LONGEST_WORD, is_code
@@ -37,6 +37,7 @@ _POSTED = regex.compile(
     r"|(?<![\w&#/])#(?P<hashtag>\d*+[^\W\d]\w*)"
 )
 _TAG_PART = regex.compile(r"\p{Lu}+(?!\p{Ll})|\p{Lu}?[^\W\d_\p{Lu}]+|\d+")
+_NAME = 5e-7
 _FITS = 2.0  # times more often than by chance, for a pair of words
 
 
@@ -115,7 +116,8 @@ class Rewording:
         if not len(word) == len(part) <= LONGEST_WORD or speller.is_known(word):
             return [part]
         words = speller.segmented(word)
-        as_name = speller.share(word) or min(RAREST, speller.lexicon.letters.chance(word))
+        # The counts list popular hashtags as words, so a rare entry is no sign of a name.
+        as_name = speller.share(word) if speller.share(word) > _NAME else speller.lexicon.letters.chance(word)
         if not words or math.prod(0.1 * speller.share(each) for each in words) < 0.1 * as_name:
             return [part]
         cuts = itertools.accumulate(map(len, words), initial=0)
