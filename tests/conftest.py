@@ -1,5 +1,8 @@
 """Real models, shared by the tests."""
 
+import os
+import shutil
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -9,6 +12,22 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """The system's Chromium, or else the one that `make test` installs."""
+    from playwright.sync_api import Error, sync_playwright
+
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    with sync_playwright() as playwright:
+        try:
+            launched = playwright.chromium.launch(executable_path=path)
+        except Error:
+            if os.environ.get("CI"):
+                raise
+            pytest.skip("no Chromium starts here; install it to test the HTML pages")
+        yield launched
 
 
 @pytest.fixture(scope="session")

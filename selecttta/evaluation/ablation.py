@@ -32,6 +32,7 @@ from selecttta.io import write_csv
 from selecttta.method.engine import Engine
 from selecttta.method.outcome import Outcome
 from selecttta.method.roles import Floats
+from selecttta.provenance import check_outputs
 from selecttta.settings import ROLES, SETTING_NAMES, Settings, load_config
 
 Roles = tuple[str, ...]
@@ -42,6 +43,7 @@ _SELECTIONS = {
     "all views": ROLES,
 }
 _MOST_VIEWS = 32
+_FILES = ("report.html", "results.json", "results.csv", "grid.csv", "cache.sqlite")
 
 
 class _Cell(NamedTuple):
@@ -111,6 +113,8 @@ def ablate(
             Settings(**{name: value})  # type: ignore[arg-type]
     if not seeds or 0 in (n_views or ()):
         raise OptionError("ablate needs at least one seed, and counts of views from 1 up")
+    if out is not None and os.path.isdir(out):
+        check_outputs([Path(out, name) for name in _FILES], data, options)
     study = open_study(data, **options)
     # The task's starting point lies under the config and the keywords, as a preset does.
     given = (load_config(options["config"]) if options.get("config") else {}) | {

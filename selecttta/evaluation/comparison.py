@@ -12,7 +12,7 @@ from selecttta.evaluation.figures import CURVE, Result
 from selecttta.evaluation.report import PathOrNone, Report
 from selecttta.evaluation.study import Run, Study, open_study
 from selecttta.evaluation.sweep import RoleCounts, doublings, mean_passes, most_views, tally_engines
-from selecttta.io.files import check_writable
+from selecttta.provenance import check_outputs
 
 
 def evaluate(
@@ -33,8 +33,7 @@ def evaluate(
         json, csv, report: Files to write the figures and the HTML page to.
         options: `model`, `sample`, `threshold`, `threshold_label`, and the keywords of `wrap`.
     """
-    for path in filter(None, (json, csv, report)):
-        check_writable(path, inputs=[data])
+    check_outputs((json, csv, report), data, options)
     study = open_study(data, **options)
     engine, presets = study.engine, registry.presets(study.engine.adapter.task)
     if methods is None:

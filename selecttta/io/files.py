@@ -3,7 +3,7 @@
 import os
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from selecttta.errors import InputError
@@ -44,3 +44,21 @@ def replacing(path: PathLike, *, like: PathLike | None = None) -> Iterator[Path]
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(name: Path, *, wait: bool = True) -> Iterator[None]:
+    """Hold a name against other processes."""
+    from filelock import FileLock
+
+    lock = FileLock(f"{name}.lock", timeout=-1 if wait else 0)
+    try:
+        lock.acquire()
+    except TimeoutError:
+        raise InputError(f"another run is writing {name}") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # While it is held, so that a waiter sees that its file is gone.
+            os.unlink(lock.lock_file)
+        lock.release()

@@ -9,7 +9,8 @@ from typing import Any
 
 from selecttta import OptionError
 from selecttta.errors import unknown
-from selecttta.io import check_writable, replacing
+from selecttta.io import replacing
+from selecttta.provenance import check_outputs
 from selecttta_welllog.commands.settings import settings_text
 from selecttta_welllog.cut.scan import Scan, ScanSource
 from selecttta_welllog.plan.notation import DEPTH_UNITS, Texts, parse_ties, parse_tracks
@@ -97,8 +98,7 @@ def digitize(
         saving = {".json": lambda _, path: path.write_text(text, encoding="utf-8")}
         writers.append((save_settings, _writer("--save-settings", save_settings, saving)))
 
-    for path, _ in writers:
-        check_writable(path, [scan])
+    check_outputs([path for path, _ in writers], scan, {"model": model, **options})
 
     page = Scan(scan)
     for each in tracks:
