@@ -8,6 +8,7 @@ import pytest
 import wordfreq
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -126,6 +127,12 @@ def test_a_vectorizers_words_are_protected_wherever_it_stands():
         wrapped = selecttta.wrap(each, task="text-classification")
         assert views(wrapped, "thx, the ibuyit form is terible")[0] == "thx, the ibuyit form is terrible"
     assert views(pickle.loads(pickle.dumps(selecttta.wrap(model))), "terible")[0] == "terrible"
+
+
+def test_a_clone_keeps_the_reference():
+    texts = ["a terrible film", "a gorgeous film"]
+    wrapped = clone(selecttta.wrap(fitted(texts), reference=["so terible"])).fit(texts, [0, 1])
+    assert views(wrapped, "terible and gorgeuos")[0] == "terible and gorgeous"
 
 
 def test_unseen_words_become_the_vectorizers_own():
