@@ -1,6 +1,7 @@
 """The default around classifiers trained on the user's own texts, and on text that it should leave alone."""
 
 import functools
+import itertools
 import random
 import re
 from collections import Counter, defaultdict
@@ -95,6 +96,23 @@ def on_jargon(data):
         print(f"bc5cdr, {part}: {sum(bool(each.edits) for each in repairs)} of {len(texts)} respelt: {edits}")
 
 
+def on_confidence(data):
+    """A repair is right if the clean sentence holds every word that it put in."""
+    results, clean = [], quoted_half(data, "sst2")[0]
+    for name in ("sst2_typos", "sst2_misspelt"):
+        for found, meant in zip(selecttta.repair(quoted_half(data, name)[0]), clean, strict=True):
+            if found.edits:
+                is_right = all(
+                    re.search(rf"\b{re.escape(edit.replacement)}\b", meant) for edit in found.edits
+                )
+                results.append((found.confidence, is_right))
+    confidence, right = np.array(results).T
+    for low, high in itertools.pairwise((0, 0.5, 0.9, 0.99, 1.01)):
+        chosen = (low <= confidence) & (confidence < high)
+        print(f"confidence from {low}: {chosen.sum()} texts, mean {confidence[chosen].mean():.3f}", end=", ")
+        print(f"right {right[chosen].mean():.3f}")
+
+
 def messy_sets(data):
     """Sets whose labels lie in the mess alone, made from clean sentences, and one of real tweets."""
     sentences, rng = read_split(data, "sst2", "train")[0][:1600], random.Random(0)
@@ -142,7 +160,12 @@ def on_mess_as_signal(data):
     print(format_table(rows), end="\n\n", flush=True)
 
 
-PARTS = {"own-words": on_own_words, "mess": on_mess_as_signal, "jargon": on_jargon}
+PARTS = {
+    "own-words": on_own_words,
+    "mess": on_mess_as_signal,
+    "jargon": on_jargon,
+    "confidence": on_confidence,
+}
 
 if __name__ == "__main__":
     options = parser(__doc__)

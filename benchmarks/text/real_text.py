@@ -1,12 +1,24 @@
 """The default on tweets and long reviews, and which of its figures finds its errors."""
 
+import random
+
 import numpy as np
 from sklearn.metrics import roc_auc_score
 from transformers import pipeline
 
-from benchmarks.text.common import SST2_MODEL, change, fixed_and_broken, parser, quoted_half, through_cache
+import selecttta
+from benchmarks.text.common import (
+    SST2_MODEL,
+    change,
+    fixed_and_broken,
+    parser,
+    quoted_half,
+    read_split,
+    through_cache,
+)
 from selecttta.io import format_table
 
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 TWEETS = ("vader_tweets", "tweets_emoji", "tweeteval")
 LONG = ("imdb_long", "polarity_long")
 SIGNS_OF_ERROR = {
@@ -51,9 +63,23 @@ def finding_errors(wrap, data):
     print(format_table(rows), flush=True)
 
 
+def reranking(data, count=60):
+    """A query is the start of a news item. One document holds that item among five others, and one does not."""
+    items, rng, pairs = read_split(data, "ag_news")[0], random.Random(0), []
+    for item in items[:count]:
+        documents = rng.sample([item, *rng.sample(items[count:], 5)], 6), rng.sample(items[count:], 6)
+        pairs += [{"text": " ".join(item.split()[:8]), "text_pair": " ".join(each)} for each in documents]
+    reranker = selecttta.wrap(pipeline("text-classification", model=RERANKER))
+    predictions = reranker.explain(pairs, truncation=True, max_length=128)
+    scores = np.array([(each.original_probabilities[0], each.probabilities[0]) for each in predictions])
+    one, ours = (scores[::2] > scores[1::2]).T
+    print(f"right document first, of {count}: {one.sum()} in one pass, {ours.sum()} by default", end=", ")
+    print(f"{change(ours, one, digits=1)}, {np.mean([each.passes for each in predictions]):.2f} passes")
+
+
 if __name__ == "__main__":
     options = parser(__doc__)
-    options.add_argument("--only", choices=("tweets", "long", "errors"))
+    options.add_argument("--only", choices=("tweets", "long", "errors", "pairs"))
     arguments = options.parse_args()
     with through_cache(pipeline("text-classification", model=SST2_MODEL), arguments.cache) as wrap:
         if arguments.only in (None, "tweets"):
@@ -62,3 +88,5 @@ if __name__ == "__main__":
             gains(wrap, arguments.data, LONG, {"alpha": 0})
         if arguments.only in (None, "errors"):
             finding_errors(wrap, arguments.data)
+    if arguments.only in (None, "pairs"):
+        reranking(arguments.data)

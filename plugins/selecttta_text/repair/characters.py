@@ -68,7 +68,7 @@ def clean_characters(text: str, is_word: Callable[[str], bool]) -> str:
     if text.isascii():
         return text if text.isprintable() else _HIDDEN.sub("", text)
     text = _OVERLAID.sub("", _HIDDEN.sub("", ftfy.fix_encoding(text)))
-    tokens = [Span(*match.span(), match[0]) for match in _LETTERS.finditer(text)]
+    tokens = [Span(match.start(), match.end(), match[0]) for match in _LETTERS.finditer(text)]
     folded = {token: "".join(map(_plain_letter, token.text)) for token in tokens if not token.text.isascii()}
     latin = {token: word for token, word in folded.items() if word.isascii()}
     # Russian or Greek has words made wholly of look-alikes, beside many that are not.

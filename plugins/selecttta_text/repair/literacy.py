@@ -19,7 +19,7 @@ _SHORTEST_WHOLE_WORD = 4  # a tokenizer's shorter entries are mostly scraps of w
 
 
 def words_in(text: str) -> list[str]:
-    return _WORD.findall(unicodedata.normalize("NFC", text.lower().replace("’", "'")))
+    return list(_WORD.findall(unicodedata.normalize("NFC", text.lower().replace("’", "'"))))
 
 
 class Literacy:

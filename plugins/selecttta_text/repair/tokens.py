@@ -46,7 +46,7 @@ def prose_tokens(text: str, special_tokens: Collection[str]) -> list[Token]:
         if chunk[0] not in special_tokens and (chunk[0].isalpha() or not _NOT_PROSE.search(chunk[0])):
             for match in _WORD.finditer(text, *chunk.span()):
                 if len(match[0]) <= LONGEST_WORD and not _is_number(match[0]):
-                    tokens.append(Token(*match.span(), match[0], opens))
+                    tokens.append(Token(match.start(), match.end(), match[0], opens))
                 opens = False
         opens = chunk[0][-1] in ".!?" or (opens and not chunk[0][-1].isalnum())
     return tokens
