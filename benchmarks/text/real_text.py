@@ -64,7 +64,7 @@ def finding_errors(wrap, data):
 
 
 def reranking(data, count=60):
-    """A query is the start of a news item. One document holds that item among five others, and one does not."""
+    """A query is the start of a news item. One document has the item among five others, and one lacks it."""
     items, rng, pairs = read_split(data, "ag_news")[0], random.Random(0), []
     for item in items[:count]:
         documents = rng.sample([item, *rng.sample(items[count:], 5)], 6), rng.sample(items[count:], 6)
