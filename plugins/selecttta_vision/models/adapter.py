@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from selecttta import (
@@ -37,12 +38,15 @@ from selecttta_vision.models.containers import Packaging, copied, joined_rows, m
 from selecttta_vision.models.ending import outputs_of
 from selecttta_vision.models.layers import (
     FeatureTap,
+    NormTap,
     first_with_weights,
     input_channels,
     is_convolutional,
     is_transformer,
 )
 from selecttta_vision.models.registration import Mirrored, checked_copy, checked_pairs, checked_view
+from selecttta_vision.rescue.span import Span, thumbnail
+from selecttta_vision.transforms import as_transform
 from selecttta_vision.view_sets import may_coincide
 from selecttta_vision.views import ImageView
 
@@ -79,6 +83,10 @@ class Frame(NamedTuple):
     """The image's own rows of the model's other inputs. Its views share them."""
     given: Any = None
     """The input as it came, for a model that reads it by itself. A view has none."""
+    photo: Image.Image | None = None
+    """The whole of it, where a processor has made the pixels and may have cut some off."""
+    span: Span | None = None
+    """Black and white, once they are known."""
 
 
 class ImageAdapter(Adapter):
@@ -89,6 +97,9 @@ class ImageAdapter(Adapter):
     has_small_items = False
     is_viewer = False
     """Whether a command runs it, and files must read as a viewer shows them."""
+    norms = NormTap()
+    knowledge: Any = None
+    """What the rescue has learnt of the model and the reference. It also sets `norms`."""
 
     def __init__(
         self,
@@ -185,13 +196,18 @@ class ImageAdapter(Adapter):
             digest.update(tensor_bytes(part) if isinstance(part, Tensor) else repr(part.tolist()).encode())
         return digest.digest()
 
+    def picture(self, item: Frame) -> bytes:
+        return thumbnail(item.pixels, item.span)
+
     def window_for(self, item: Frame) -> int:
         """A few batches' worth, so that large images never pile up with their views."""
         most = self.window * (1 if item.pixels.is_cpu else _ACCELERATOR_WINDOWS)
         return min(most, self._batch_count(item.pixels, batches=2 if self.dense else 8))
 
     def as_view(self, candidate: Any) -> View | Repair:
-        return checked_view(candidate, dense=self.dense and self.register)
+        moves_back = self.dense and self.register
+        transform = as_transform(candidate, is_tracked=moves_back or bool(self.mirror_pairs))
+        return transform or checked_view(candidate, dense=moves_back)
 
     def may_coincide(self, views: Sequence[View | Repair]) -> bool:
         return may_coincide(views)
@@ -202,7 +218,7 @@ class ImageAdapter(Adapter):
 
     def accept(self, copy: Copy, item: Frame, view: View | Repair) -> Copy:
         pixels, way_back = checked_copy(copy, item.pixels), copy.way_back
-        if self.mirror_pairs and isinstance(view, ImageView) and view.mirrors:
+        if self.mirror_pairs and getattr(way_back, "mirrors", getattr(view, "mirrors", False)):
             way_back = Mirrored(way_back, self.mirror_pairs)
         frame = item._replace(pixels=pixels, given=None)
         return Copy(copy.name, frame, way_back if self.register else _UNREGISTERED, copy.original)
@@ -265,7 +281,7 @@ class ImageAdapter(Adapter):
         return self.call(batch, *map(joined_rows, zip(*(frame.beside for frame in frames), strict=True)))
 
     def _forward(self, batch: Tensor, frames: Sequence[Frame], packaged: bool) -> list[Reading]:
-        with self.tap.reading(len(batch)) as features:
+        with self.tap.reading(len(batch)) as features, self.norms.reading(len(batch)) as notes:
             returned = self.answer(batch, frames)
         # A model may write its next answer into the same memory.
         returned = copied(returned if packaged else main_output(returned, self.output_key))
@@ -281,9 +297,9 @@ class ImageAdapter(Adapter):
             probe = partial(self._main_output, frames[:1])
             self._found_outputs.append(outputs_of(output, batch, probe))
         if not packaged:
-            return list(map(Reading, self.fitted(output, batch), features))
+            return list(map(Reading, self.fitted(output, batch), features, notes))
         return [
-            Reading(raw, features[index], {"packaging": Packaging(returned, main, index)})
+            Reading(raw, features[index], notes[index] | {"packaging": Packaging(returned, main, index)})
             for index, raw in enumerate(self.fitted(output, batch))
         ]
 
@@ -322,7 +338,7 @@ class ClassifierAdapter(ImageAdapter):
         if output.ndim > 2:
             raise ModelError(
                 f"a classifier returns [batch, classes], and this model returned {tuple(output.shape)}; "
-                'for masks, pass task="segmentation"'
+                'for masks, pass task="segmentation", and for points, task="keypoints"'
             )
         return output.reshape(len(batch), -1).unbind()
 
