@@ -5,9 +5,8 @@ import random
 import numpy as np
 from transformers import pipeline
 
-from benchmarks.text.common import SST2_MODEL, DoItYourself, parser, read_split, through_cache
+from benchmarks.text.common import SST2_MODEL, DoItYourself, change, parser, read_split, through_cache
 from benchmarks.text.damage import damaged
-from selecttta.evaluation.paired import compare
 from selecttta.io.render import format_table
 
 CLEAN = ("sst2", "uci_amazon", "tweeteval", "imdb_original")
@@ -23,12 +22,6 @@ def right(probabilities, labels):
 
 def losses(probabilities, labels):
     return -np.log(probabilities[np.arange(len(labels)), (np.array(labels) == "positive").astype(int)])
-
-
-def change(values, baseline, scale=100, digits=2):
-    [found] = compare(values, baseline)
-    mean, low, high = (f"{scale * each:+.{digits}f}" for each in found[:3])
-    return f"{mean} [{low}, {high}]"
 
 
 def damaged_sets(data):

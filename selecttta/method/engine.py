@@ -17,6 +17,7 @@ from selecttta.method.adapter import Adapter
 from selecttta.method.copies import Copy, Reading, Restored
 from selecttta.method.evidence import Evidence, Row
 from selecttta.method.heads import Head
+from selecttta.method.judge import Judge
 from selecttta.method.mixing import Aggregator, mix, shares, stta
 from selecttta.method.outcome import Outcome, ViewRun
 from selecttta.method.views import Repair, View, take_turns
@@ -38,6 +39,7 @@ class _Case:
     """Repaired copies, then the views that will make the others when their turn comes."""
     damage: float
     trials: int
+    judge: Judge | None = None
     views: list[ViewRun] = field(default_factory=list)
     keys_run: set[bytes] = field(default_factory=set)
     outcome: Outcome = field(init=False)
@@ -54,7 +56,7 @@ class _Case:
         """Equal for cases that can share a cohort."""
         raw, features, _ = self.reading
         outputs = self.head, raw.shape, raw.dtype, getattr(features, "shape", None)
-        return outputs, len(self.plan), self.is_repaired
+        return outputs, len(self.plan), self.is_repaired, self.judge
 
     def note(self, copy: Copy, key: bytes | None) -> None:
         is_new = key is None or (key != self.key and key not in self.keys_run)
@@ -177,13 +179,15 @@ class Engine:
             return _Case(adapter, item, reading, head, turns, 0.0, trials)
         # Random edits of a damaged input keep its damage, and would outvote the repairs.
         plan: list[Copy | View] = [*repaired, *(view for view in self.views if not view.random)]
-        return _Case(adapter, item, reading, head, plan[:n_views], max(each.damage for each in found), trials)
+        worst = max(found, key=lambda each: (each.damage, bool(each.views)))
+        return _Case(adapter, item, reading, head, plan[:n_views], worst.damage, trials, worst.judge)
 
     def _cohort(self, cases: Sequence[_Case]) -> _Cohort:
         readings = [case.reading for case in cases]
         head = cases[0].head
         rows = _rows(head, [((stacked([reading.raw for reading in readings]), None), readings)])
-        judge = next((repair.judge for repair in self.repairs if repair.judge), self.adapter.judge)
+        judges = [cases[0].judge, *(repair.judge for repair in self.repairs)]
+        judge = next(filter(None, judges), self.adapter.judge)
         evidence = Evidence.begin(head, judge, rows, np.array([case.damage for case in cases]))
         is_gated = self.settings.adaptive and not (head.is_values or cases[0].is_repaired)
         return _Cohort(cases, is_gated, evidence)

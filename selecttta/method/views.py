@@ -113,6 +113,8 @@ class Repairs(NamedTuple):
     """Views that suit this input if it gets no copies. They wait behind the gate."""
     trials: int = 0
     """Passes that the repair has spent on finding its copies."""
+    judge: Judge | None = None
+    """For this input alone, in place of the repair's."""
 
 
 class Repair:

@@ -32,7 +32,8 @@ class SelectiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
     @classmethod
     def of(cls, engine: Engine) -> Self:
         settings = {name: getattr(engine.settings, name) for name in SETTING_NAMES}
-        wrapper = cls(engine.adapter.model, **settings, **engine.options)
+        examples = {"reference": engine.adapter.reference} if engine.adapter.reference else {}
+        wrapper = cls(engine.adapter.model, **settings, **{**examples, **engine.options})
         wrapper.engine = engine
         return wrapper
 

@@ -13,14 +13,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from selecttta import InputError, ModelError, OptionError, Reading
+from selecttta import InputError, ModelError, OptionError, Reading, Repair, View
 from selecttta.errors import first_line
 from selecttta.forward import device_of, frozen, lock_for, run_packed, watchable, watching
 from selecttta_hf.kernels import fast_linear_layers
 from selecttta_hf.pipelines import labels_of, outputs_of, outputs_under, refuse_own
 from selecttta_text.models.adapter import TextAdapter
 from selecttta_text.models.ending import Ending
+from selecttta_text.repair.literacy import Literacy, TokenizerLiteracy
 from selecttta_text.views.neighbours import EmbeddingNeighbours, Neighbours, whole_words
+from selecttta_text.views.windows import Overflow
 from selecttta_text.words import Item, texts_of
 
 Encoding = Mapping[str, list[int]]
@@ -51,6 +53,7 @@ PADDING_SAFE = frozenset(
 _LIBRARIES = ("torch", "transformers", "peft", "bitsandbytes")
 _PADDING_PER_BATCH = {"cpu": 32, "accelerator": 4096}  # about what one more forward call costs
 _CHARACTERS_PER_CALL = 2**18  # a tokenizer holds every token of a call, even those it cuts off
+_LONE_SPACES = ("Ġ", "▁")
 _NO_LIMIT = 10**6  # a tokenizer without a limit reports a huge one
 
 
@@ -118,6 +121,36 @@ class TransformerAdapter(TextAdapter):
             return None
         length = len(self._encode([item], **overrides)[0]["input_ids"])
         return length if length > limit else None
+
+    def literacy(self, examples: Sequence[str]) -> Literacy:
+        return TokenizerLiteracy(self._known_tokens, self.vocabulary, examples)
+
+    def _known_tokens(self, piece: str) -> list[int | None]:
+        ids = self._whole(f" {piece}")["input_ids"]
+        spoken = [each for each in ids if self.tokenizer.convert_ids_to_tokens(each) not in _LONE_SPACES]
+        return [None if each == self.tokenizer.unk_token_id else each for each in spoken]
+
+    def _whole(self, text: str, **arguments: Any) -> Mapping[str, Any]:
+        """Every token of a text, and no special one."""
+        with lock_for(self.tokenizer):
+            return dict(self.tokenizer(text, add_special_tokens=False, verbose=False, **arguments))
+
+    def offer(self, item: Item, view: View | Repair) -> Item | Overflow:
+        """A repair that makes windows gets the tokens of an input that this call truncates."""
+        limit = self.tokenizer_arguments.get("max_length") or self.usual_limit
+        if not (limit and getattr(view, "makes_windows", False)):
+            return item
+        if not self.length_over(item, limit, truncation=False) or self.length_over(item, limit):
+            return item
+        texts = texts_of(item)
+        room = limit - self.tokenizer.num_special_tokens_to_add(pair=len(texts) > 1)
+        return Overflow(texts, list(map(self._token_starts, texts)), room)
+
+    def _token_starts(self, text: str) -> list[int]:
+        if self.tokenizer.is_fast:
+            return [start for start, _ in self._whole(text, return_offsets_mapping=True)["offset_mapping"]]
+        count = len(self._whole(text)["input_ids"])  # A tokenizer in Python gives no offsets.
+        return [len(text) * index // count for index in range(count)]
 
     def fingerprint(self) -> str | None:
         if (weights := super().fingerprint()) is None:

@@ -1,8 +1,8 @@
 """Decides which words of a text are damaged, by weighing whole readings of the text.
 
-A text is clean prose, prose with typos, a run of names and jargon, or another language. One odd word
-in clean prose needs strong evidence against it; among several typos it needs little. Nothing is
-changed unless one word is past excuse.
+A text is clean prose, prose with typos, technical prose, a run of names and jargon, or another language.
+One odd word in clean prose needs strong evidence against it; among several typos it needs little.
+Nothing is changed unless one word is past excuse.
 """
 
 import itertools
@@ -13,21 +13,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from selecttta_text.repair.characters import without_accents
 from selecttta_text.repair.lexicon import RAREST
 from selecttta_text.repair.suspects import Speller, Suspect
 from selecttta_text.repair.tokens import Token, looks_like_name, prose_tokens, spaced_out
 
-# The kinds of text: how common each is, its share of damaged words, and its share of novel ones.
-_PRIOR, _DAMAGED, _NOVEL = np.array(
+# The kinds of text: how common each is, and its shares of damaged words, novel ones and learned ones.
+_PRIOR, _DAMAGED, _NOVEL, _LEARNED = np.array(
     [
-        (0.70, 0.003, 0.01),
-        (0.15, 0.1, 0.01),
-        (0.05, 0.3, 0.01),
-        (0.01, 0.6, 0.01),
-        (0.04, 0.003, 0.3),
-        (0.01, 0.001, 0.85),
+        (0.70, 0.003, 0.01, 0.04),
+        (0.15, 0.1, 0.01, 0.04),
+        (0.05, 0.3, 0.01, 0.04),
+        (0.01, 0.6, 0.01, 0.04),
+        (0.02, 0.003, 0.1, 0.2),
+        (0.04, 0.003, 0.3, 0.08),
+        (0.01, 0.001, 0.85, 0.08),
     ]
 ).T
+_RARE_WORD = 3e-6
 _PRIOR_PER_LANGUAGE = 0.003
 _SURE_ENOUGH = 0.7
 _PROOF = 0.5
@@ -70,8 +73,17 @@ def diagnose(texts: Sequence[str], speller: Speller, special_tokens: Collection[
     shares = np.array([max(speller.share(word), RAREST) for word in known])
     kinds = np.log(_PRIOR) + np.log(either).sum(0) + np.log(shares).sum()
     kinds += len(known) * np.log((1 - _DAMAGED) * (1 - _NOVEL))
-    words = [*known, *suspects]
-    unlisted = [*(0.03 * shares), *(0.3 * novel[:, 0] + 1e-300)]
+    # Short rare words are no sign of learning, as typos often make them.
+    rare = sum(len(word) > 6 and share < _RARE_WORD for word, share in zip(known, shares, strict=True))
+    kinds += rare * np.log(_LEARNED / _LEARNED[0]) + (len(known) - rare) * np.log(
+        (1 - _LEARNED) / (1 - _LEARNED[0])
+    )
+    # Two words of another language may look like the halves of one of ours, as "si te" does.
+    halves = [half for word in suspects if word.count(" ") == 1 for half in word.split()]
+    whole = [word for word in suspects if word.count(" ") != 1]
+    words = [*known, *halves, *whole]
+    unlisted = [0.03 * max(speller.share(word), RAREST) for word in (*known, *halves)]
+    unlisted += [0.3 * suspects[word].novel + 1e-300 for word in whole]
     languages = [
         np.log(_PRIOR_PER_LANGUAGE) + np.log(np.fromiter(map(language.get, words, unlisted), float)).sum()
         for language in speller.lexicon.other_languages
@@ -80,7 +92,7 @@ def diagnose(texts: Sequence[str], speller: Speller, special_tokens: Collection[
     chances = dict(zip(suspects, ((as_slip / either) @ beliefs).clip(0, 1), strict=True))
     damaged = [word for word in suspects if chances[word] > _SURE_ENOUGH]
     in_clean_prose = dict(zip(suspects, (as_slip / either)[:, 0], strict=True))
-    accented = [word for word in damaged if not word.isascii()]
+    accented = [word for word in damaged if without_accents(word) != word]
     proof = [
         word
         for word in damaged

@@ -12,7 +12,9 @@ _ADJACENT = {
     if abs(row - other_row) <= 1 and abs(at - other_at) <= 1.5
 }
 _SOUND_ALIKE = {
-    pair for group in ("aeiouy", "cks", "sz", "mn", "gj", "dt") for pair in itertools.permutations(group, 2)
+    pair
+    for group in ("aeiou", "eiy", "cks", "sz", "mn", "gj", "dt")
+    for pair in itertools.permutations(group, 2)
 }
 _STANDS_FOR = {
     **{"0": "od", "1": "il", "2": "z", "3": "e", "4": "a", "5": "s", "6": "bg", "7": "t", "8": "bs"},
@@ -34,6 +36,7 @@ _READ_AS = {
 }
 _PIECE = re.compile(r"([^\W\d_])\1{2,}|rn|cl|vv|ii|.")
 _MOST_READINGS = 48
+_ARBITRARY = 0.004
 _ANOTHER_SLIP = 0.3
 _AT_FIRST_LETTER = 0.6
 
@@ -65,15 +68,20 @@ def _slips_at(typed: str, meant: str, t: int, m: int) -> Iterator[tuple[float, i
     if got:
         around = typed[max(t - 1, 0) : t] + typed[t + 1 : t + 2]
         is_near = got in "aeiou" or any((got, key) in _ADJACENT for key in around)
-        yield (0.15 if got in around else 0.012 if is_near else 0.004), 1, 0
+        yield (0.15 if got in around else 0.012 if is_near else _ARBITRARY), 1, 0
     if got and wanted:
         is_alike = (got, wanted) in _SOUND_ALIKE or (got, wanted) in _ADJACENT
-        yield (0.5 if wanted in _STANDS_FOR.get(got, "") else 0.04 if is_alike else 0.004), 1, 1
+        yield (0.5 if wanted in _STANDS_FOR.get(got, "") else 0.04 if is_alike else _ARBITRARY), 1, 1
         if typed[t : t + 2] == meant[m : m + 2][::-1] and t + 1 < len(typed):
             yield 0.2, 2, 2
         for seen, printed in _MISREAD_BY_START.get(got, ()):
             if typed.startswith(seen, t) and meant.startswith(printed, m):
                 yield (0.04 if len(seen) == len(printed) else 0.2), len(seen), len(printed)
+
+
+def is_arbitrary(typed: str, meant: str) -> bool:
+    """Whether no key, sound or shape explains the one edit between them."""
+    return slip_chance(typed, meant, 1) * (len(meant) + 1) < 2 * _ARBITRARY
 
 
 def is_stretched(word: str) -> bool:
@@ -95,14 +103,16 @@ def readings(word: str) -> dict[str, float]:
 
 def is_common_slip(typed: str, meant: str) -> bool:
     """Whether people make this slip so often that word counts list the result."""
-    lacks_an_e = (
-        len(typed) > 5 and typed[:-1].replace("e", "") + typed[-1] == meant[:-1].replace("e", "") + meant[-1]
-    )
+    lacks_an_e = len(typed) > 5 and _without_inner_e(typed) == _without_inner_e(meant)
     if lacks_an_e or sorted(typed) == sorted(meant):
         return True
     # Among short words, too many differ in nothing but their vowels.
     vowel = "" if len(typed) > 6 or "'" in typed else "a"
     return len(typed) > 4 and _sound(typed, vowel) == _sound(meant, vowel)
+
+
+def _without_inner_e(word: str) -> str:
+    return word[0] + word[1:-1].replace("e", "") + word[-1]
 
 
 def _sound(word: str, vowel: str) -> str:
