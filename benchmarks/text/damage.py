@@ -4,7 +4,7 @@ import random
 import re
 import string
 
-from selecttta.method.views import generator_for
+from selecttta.seeds import generator_for
 from selecttta_text.views.edits import Noise
 
 _KEYS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
