@@ -1,12 +1,15 @@
 """The text plugin's entry point. It imports nothing heavy."""
 
-from collections.abc import Mapping
+import argparse
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from selecttta import Source, Task, hookimpl
-from selecttta.cli import comma_separated
+from selecttta import Command, Source, Task, hookimpl
+from selecttta.cli import add_source_flags, comma_separated
 from selecttta.hooks import Deferred, ViewFactory
+from selecttta.io import json_line
 from selecttta_hf.loading import load_pipeline
 
 TASK = "text-classification"
@@ -20,7 +23,7 @@ _EDIT_SETS = {
 }
 _PRESETS: dict[str, dict[str, Any]] = {
     # Likeness to a damaged original is no merit, so confidence alone chooses among the repairs.
-    "default": {"views": "repair", "roles": ("gold", "bonus")},
+    "default": {"views": "readable", "roles": ("gold", "bonus")},
     "paper": {"views": "policy6", "n_views": 16, "adaptive": False, "alpha": 0.5},
 }
 
@@ -35,7 +38,7 @@ def _is_text_model(model: Any, keywords: Mapping[str, Any]) -> bool:
 @hookimpl
 def selecttta_tasks() -> list[Task]:
     options = ("tokenizer", "synonyms", "words", "lexicon")
-    worth_trying = ("repair", "repair+policy6", "repair+punctuation", "repair+swap_pair")
+    worth_trying = ("readable", "repair", "readable+policy6", "readable+punctuation", "readable+swap_pair")
     return [
         Task(
             TASK,
@@ -53,8 +56,9 @@ def selecttta_views(task: str) -> dict[str, ViewFactory] | None:
     if task != TASK:
         return None
     edits = Deferred("selecttta_text.views.named:random_edits")
+    repairs = Deferred("selecttta_text.views.named:repairs")
     return {
-        "repair": Deferred("selecttta_text.views.named:repairs"),
+        **{name: partial(repairs, name) for name in ("readable", "repair", "reword", "windows")},
         **{name: partial(edits, names) for name, names in _EDIT_SETS.items()},
         "swap_pair": Deferred("selecttta_text.views.named:swap_pair"),
     }
@@ -90,5 +94,29 @@ def selecttta_sources() -> list[Source]:
                 "lexicon": {"help": "a language code such as de, or a file of words, to repair toward"},
                 "synonyms": {"help": "wordnet, to substitute and insert from WordNet"},
             },
+        )
+    ]
+
+
+def _repair_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", nargs="?", default="-", help="a file of texts, or - for standard input")
+    parser.add_argument("--out", help="a .jsonl or .csv file (default: JSON lines on standard output)")
+    [texts] = selecttta_sources()
+    reading = {name: text for name, text in texts.read_options.items() if not name.endswith("_column")}
+    spelling = {name: texts.wrap_options[name] for name in ("words", "lexicon")}
+    add_source_flags(parser, replace(texts, read_options=reading, wrap_options=spelling))
+
+
+def _print_records(records: Iterable[Mapping[str, Any]] | None) -> None:
+    for record in records or ():
+        print(json_line(record), end="", flush=True)
+
+
+@hookimpl
+def selecttta_commands() -> list[Command]:
+    summary = "Undo typos in each text of a file, and list the edits."
+    return [
+        Command(
+            "repair", summary, "selecttta_text.repair.corrections:repair", _repair_arguments, _print_records
         )
     ]

@@ -17,6 +17,7 @@ from selecttta.method.adapter import Adapter
 from selecttta.method.copies import Copy, Reading, Restored
 from selecttta.method.evidence import Evidence, Row
 from selecttta.method.heads import Head
+from selecttta.method.judge import Judge
 from selecttta.method.mixing import Aggregator, mix, stta
 from selecttta.method.outcome import Outcome, ViewRun
 from selecttta.method.views import Repair, View, take_turns
@@ -36,6 +37,7 @@ class _Case:
     plan: Sequence[Copy | View]
     """Repaired copies, then the views that will make the others when their turn comes."""
     damage: float
+    judge: Judge
     views: list[ViewRun] = field(default_factory=list)
     keys_run: set[bytes] = field(default_factory=set)
     outcome: Outcome = field(init=False)
@@ -51,7 +53,8 @@ class _Case:
     def kind(self) -> Hashable:
         """Equal for cases that can share a cohort."""
         raw, features, _ = self.reading
-        return raw.shape, raw.dtype, getattr(features, "shape", None), len(self.plan), self.is_repaired
+        shapes = raw.shape, raw.dtype, getattr(features, "shape", None)
+        return shapes, len(self.plan), self.is_repaired, self.judge
 
     def note(self, copy: Copy, key: bytes | None) -> None:
         is_new = key is None or (key != self.key and key not in self.keys_run)
@@ -161,23 +164,23 @@ class Engine:
 
     def _plan(self, item: Any, reading: Reading) -> _Case:
         adapter, n_views = self.adapter, self.settings.n_views
-        repaired, damage = [], 0.0
+        repaired, damage, judge = [], 0.0, adapter.judge
         for repair in self.repairs if n_views != 0 else ():
             proposal = repair.propose(adapter.offer(item, repair))
             repaired += [adapter.accept(Copy(*copy), item, repair) for copy in proposal.views]
-            damage = max(damage, proposal.damage)
+            damage, judge = max(damage, proposal.damage), proposal.judge or judge
         if not repaired:
             turns = take_turns(self.views, n_views, lambda view: view.varies(adapter.offer(item, view)))
-            return _Case(adapter, item, reading, turns, 0.0)
+            return _Case(adapter, item, reading, turns, 0.0, adapter.judge)
         # Random edits of a damaged input keep its damage, and would outvote the repairs.
         plan: list[Copy | View] = [*repaired, *(view for view in self.views if not view.random)]
-        return _Case(adapter, item, reading, plan[:n_views], damage)
+        return _Case(adapter, item, reading, plan[:n_views], damage, judge)
 
     def _cohort(self, cases: Sequence[_Case]) -> _Cohort:
         readings = [case.reading for case in cases]
         head = self.adapter.head(readings[0])
         rows = _rows(head, [((stacked([reading.raw for reading in readings]), None), readings)])
-        evidence = Evidence.begin(head, self.adapter.judge, rows, np.array([case.damage for case in cases]))
+        evidence = Evidence.begin(head, cases[0].judge, rows, np.array([case.damage for case in cases]))
         is_gated = self.settings.adaptive and not (head.is_values or cases[0].is_repaired)
         return _Cohort(cases, is_gated, evidence)
 

@@ -42,6 +42,8 @@ class _Judge(Protocol):
 
     def trust(self, evidence: "Evidence") -> Floats: ...
 
+    def verdict(self, evidence: "Evidence", blended: Tensor) -> Tensor: ...
+
 
 @dataclass(eq=False)
 class Evidence:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from selecttta.method.evidence import Evidence
@@ -18,6 +19,10 @@ class Judge:
     def trust(self, evidence: Evidence) -> Floats:
         """The share of alpha that each original keeps."""
         return 1 - evidence.damage
+
+    def verdict(self, evidence: Evidence, blended: Tensor) -> Tensor:
+        """The last word on what the roles have blended."""
+        return blended
 
     def confidence(self, evidence: Evidence) -> Floats:
         counts = np.array(evidence.focus.counts)

@@ -26,7 +26,8 @@ def blend(evidence: Evidence, kept: Tensor, alpha: float | Tensor) -> Tensor:
     original, trust = evidence.original, evidence.judge.trust(evidence)
     if (trust != 1).any():
         alpha = alpha * original.new_tensor(trust).reshape(-1, *[1] * (original.ndim - 2))
-    return original.lerp(evidence.mean(weights=torch.nn.functional.pad(kept, (1, 0))), 1 - alpha)
+    views = evidence.mean(weights=torch.nn.functional.pad(kept, (1, 0)))
+    return evidence.judge.verdict(evidence, original.lerp(views, 1 - alpha))
 
 
 @for_many_inputs

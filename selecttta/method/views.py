@@ -12,6 +12,7 @@ from torch import Tensor
 from selecttta.errors import ViewError
 from selecttta.forward import lock_for
 from selecttta.method.copies import Copy, Restored, WayBack
+from selecttta.method.judge import Judge
 from selecttta.seeds import seeded_globals
 from selecttta.tensors import equal
 
@@ -107,6 +108,8 @@ class Repairs(NamedTuple):
     """Copies, or their names and items, likeliest first. A copy that stands twice gets two votes."""
     damage: float = 0.0
     """From 0 to 1. The original's weight falls from alpha to alpha * (1 - damage)."""
+    judge: Judge | None = None
+    """Judges these copies in place of the adapter's."""
 
 
 class Repair:

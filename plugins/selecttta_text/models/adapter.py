@@ -7,6 +7,7 @@ from typing import Any
 
 from selecttta import Adapter, InputError, Repair, View
 from selecttta_text.plugin import TASK
+from selecttta_text.repair.literacy import Literacy, VectorizerLiteracy, vectorizers_in
 from selecttta_text.views.foreign import Augmenter, TextFunction, is_augmenter
 from selecttta_text.views.neighbours import Neighbours, StemNeighbours
 from selecttta_text.words import Item, texts_of
@@ -48,6 +49,15 @@ class TextAdapter(Adapter):
 
     def describe(self, item: Item) -> str:
         return " || ".join(texts_of(item))
+
+    def literacy(self, examples: Sequence[str]) -> Literacy:
+        """What the model can read, given texts like those that it was trained on."""
+        # A function may be the method of an estimator.
+        vectorizers = vectorizers_in(getattr(self.model, "__self__", self.model))
+        return VectorizerLiteracy(vectorizers, examples) if vectorizers else Literacy(examples)
+
+    def read_example(self, given: Any) -> Sequence[Item]:
+        return [TextAdapter.read(self, given)]  # It is never run, so it need not fit the model.
 
     def as_view(self, candidate: Any) -> View | Repair:
         if is_augmenter(candidate):

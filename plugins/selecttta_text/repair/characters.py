@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Callable
 
 import ftfy
+import regex
 
 from selecttta_text.words import Span, replaced
 
@@ -25,7 +26,12 @@ _HIDDEN = re.compile(f"(?<=[A-Za-z])[{_INVISIBLE}]+|(?<![{_INVISIBLE}])[{_INVISI
 _OVERLAID = re.compile("(?<=[A-Za-z])[\u0300-\u036f]*[\u0332-\u0338\u0363-\u036f][\u0300-\u036f]*")
 # A scanner's "fiIm" or "wOnderful".
 _MISREAD_CAPITAL = re.compile(r"(?<![\w@#./])(?=[A-Za-z]{4})[A-Z]?[a-z]++[IO][a-zIO]*+(?![\w(])")
-_LETTERS = re.compile(r"[\w\u24b6-\u24e9]+")
+_LETTERS = regex.compile(r"[\w\u24b6-\u24e9]+")
+_LETTERS_AND_MARKS = regex.compile(r"[\p{L}\p{M}]+")
+_ACCENTS = regex.compile(r"(?<=[A-Za-z])\p{M}+")
+_ACCENT_FOR_APOSTROPHE = re.compile(r"(?i)(?<=[a-z])[´`‘ʼ′](?=(?:t|s|d|m|re|ve|ll)\b(?!`))")
+_NEGATABLE = "ai|are|ca|could|did|do|does|had|has|have|is|must|need|should|was|were|wo|would"
+_OPEN_NEGATION = re.compile(rf"(?i)\b((?:{_NEGATABLE})n)(?: ['’]? ?|['’] )(t)\b(?![-'’])")
 _SHOUT = re.compile(r"(?<![\w@#/\[<])[A-Z][A-Z']*(?:[ ,.!?;:-]+[A-Z][A-Z']*)*(?![\w/\]>])")
 
 
@@ -42,7 +48,13 @@ def _plain_letter(character: str) -> str:
 
 
 def without_accents(word: str) -> str:
-    return "".join(part for part in unicodedata.normalize("NFD", word) if not unicodedata.combining(part))
+    """Only Latin letters lose their marks. In other scripts a mark is a part of the spelling."""
+    return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", word)))
+
+
+def is_letters(word: str) -> bool:
+    """As `str.isalpha`, but the vowel signs of scripts such as Devanagari count too."""
+    return word.isalpha() or bool(_LETTERS_AND_MARKS.fullmatch(word))
 
 
 def clean_characters(text: str, is_word: Callable[[str], bool]) -> str:
@@ -52,7 +64,7 @@ def clean_characters(text: str, is_word: Callable[[str], bool]) -> str:
         word = match[0][0] + match[0][1:].replace("I", "l").replace("O", "o")
         return word if is_word(word.lower()) else match[0]
 
-    text = _MISREAD_CAPITAL.sub(reread, text)
+    text = _ACCENT_FOR_APOSTROPHE.sub("'", _MISREAD_CAPITAL.sub(reread, text))
     if text.isascii():
         return text if text.isprintable() else _HIDDEN.sub("", text)
     text = _OVERLAID.sub("", _HIDDEN.sub("", ftfy.fix_encoding(text)))
@@ -71,6 +83,11 @@ def clean_characters(text: str, is_word: Callable[[str], bool]) -> str:
     if not any(is_disguised(token, word) for token, word in latin.items()):
         latin = {token: word for token, word in latin.items() if _LOOK_ALIKES.keys().isdisjoint(token.text)}
     return replaced(text, (token._replace(text=word) for token, word in latin.items()))
+
+
+def close_negations(text: str) -> str:
+    """`text` with "isn t" and "can ' t" as one word, so that neither half is taken for a typo."""
+    return _OPEN_NEGATION.sub(r"\1'\2", text)
 
 
 def calm(text: str, is_word: Callable[[str], bool]) -> str:

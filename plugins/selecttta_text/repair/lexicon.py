@@ -2,8 +2,8 @@
 
 import functools
 import itertools
-import math
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from importlib import resources
@@ -13,7 +13,8 @@ from typing import Any
 import wordfreq
 
 from selecttta import OptionError
-from selecttta_text.repair.characters import without_accents
+from selecttta_text.repair.characters import is_letters, without_accents
+from selecttta_text.repair.letters import LetterModel
 from selecttta_text.repair.search import WordIndex
 
 RAREST = 1e-8
@@ -21,6 +22,7 @@ _SURELY_A_WORD = 1e-5  # wordfreq lists misspellings too, and none of them is th
 _WORTH_SUGGESTING = 4e-7
 _WIDELY_MET = {"de": 2e-7, "fr": 2e-7, **dict.fromkeys(("en", "es", "it", "nl", "pt"), 1e-6)}
 _LESS_MET = "ca cs da fi fil hu id is lt lv ms nb pl ro sh sk sl sv tr vi"
+_MOST_WORDS_FOR_LETTERS = 350_000
 _PAIRS_IN_CORPUS = 5e12  # about the size of the corpus behind symspellpy's word pairs
 
 
@@ -30,7 +32,8 @@ class Lexicon:
     def __init__(self, frequency: Mapping[str, float], valid: Iterable[str], language: str = "") -> None:
         self.frequency, self.language, self.is_english = frequency, language, language == "en"
         self.valid = frozenset(valid)
-        self.never_repaired = self.valid | _informal_words() if self.is_english else self.valid
+        self.informal = _informal_words() if self.is_english else frozenset()
+        self.never_repaired = self.valid | self.informal
         self.near = functools.lru_cache(maxsize=4096)(self._near)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -43,7 +46,9 @@ class Lexicon:
     @functools.cached_property
     def _targets(self) -> WordIndex:
         common = (word for word, share in self.frequency.items() if share >= _WORTH_SUGGESTING)
-        return WordIndex(self.valid.union(word for word in common if len(word) > 3 and word.isalpha()))
+        words = self.valid.union(word for word in common if len(word) > 3 and is_letters(word))
+        # wordfreq counts every number under zeros, as in "00th".
+        return WordIndex(word for word in words if "00" not in word)
 
     def _near(self, word: str, edits: int) -> tuple[tuple[str, int], ...]:
         """The likeliest words within so many edits, with their distances."""
@@ -60,21 +65,19 @@ class Lexicon:
         return pairs.get(f"{first} {second}", min(0.5 * fewest, 0.6 * by_chance)) / by_chance
 
     @functools.cached_property
-    def _letter_counts(self) -> tuple[Counter[tuple[str, ...]], Counter[tuple[str, ...]]]:
-        step = max(1, len(self.frequency) // 50_000)
-        letters = "  ".join(["", *itertools.islice(self.frequency, 0, None, step), ""])
-        triples = Counter[tuple[str, ...]](zip(letters, letters[1:], letters[2:], strict=False))
-        pairs = Counter[tuple[str, ...]]()
-        for triple, count in triples.items():
-            pairs[triple[:2]] += count
-        return triples, pairs
+    def letters(self) -> LetterModel:
+        return LetterModel(itertools.islice(self.frequency, _MOST_WORDS_FOR_LETTERS))
 
-    def plausibility(self, word: str) -> float:
-        """The chance that a new name or term is spelled so, by its triples of letters."""
-        triples, pairs = self._letter_counts
-        letters = f"  {word} "
-        steps = zip(letters, letters[1:], letters[2:], strict=False)
-        return math.prod((triples[step] + 0.1) / (pairs[step[:2]] + 3) for step in steps)
+    @functools.cached_property
+    def unlisted_share(self) -> float:
+        """How much of sound running text the counts miss. It is a tenth for Tamil, and 1% for English."""
+        return 1 - sum(self.frequency.values())
+
+    @functools.cached_property
+    def by_consonants(self) -> dict[str, str]:
+        """The commonest word for each spelling without vowels, such as "frnds"."""
+        common = sorted((share, word) for word, share in self.frequency.items() if share >= _SURELY_A_WORD)
+        return {word[0] + re.sub("[aeiou]", "", word[1:]): word for _, word in common}
 
     @functools.cached_property
     def other_languages(self) -> list[dict[str, float]]:
@@ -128,8 +131,21 @@ def _english_pairs() -> tuple[dict[str, int], int]:
 
 
 def _informal_words() -> frozenset[str]:
-    lines = resources.files(__package__).joinpath("informal.txt").read_text(encoding="utf-8").splitlines()
-    return frozenset(word for line in lines if not line.startswith("#") for word in line.split())
+    listed = (word for line in table_lines(__package__, "informal.txt") for word in line.split())
+    return frozenset([*listed, *chat_spellings()])
+
+
+@functools.cache
+def chat_spellings() -> dict[str, list[str]]:
+    """What each may stand for."""
+    rows = (line.split("\t") for line in table_lines(__package__, "chat.txt"))
+    return {spelling: meanings.split("|") for spellings, meanings in rows for spelling in spellings.split()}
+
+
+def table_lines(package: str, name: str) -> list[str]:
+    """The lines of a table that ships with us, without its comments."""
+    lines = resources.files(package).joinpath(name).read_text(encoding="utf-8").splitlines()
+    return [line for line in lines if not line.startswith("#")]
 
 
 @functools.cache

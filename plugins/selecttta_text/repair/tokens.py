@@ -1,8 +1,11 @@
 """Picks out the words of a text whose spelling may be questioned at all."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from typing import NamedTuple
+
+import regex
 
 _CHUNK = re.compile(r"```.*?```|`[^`\n]+`|\S+", re.DOTALL)
 _MARKUP = re.compile(r"</?(?:br|p|b|i|em|strong) ?/?>|(?<!\S)\*{1,2}(?=[a-z])|(?<=[a-z])\*{1,2}(?![\w*])")
@@ -10,10 +13,14 @@ _COMMAND = re.compile(
     r"\b(?:pip3?|npm|apt|apt-get|conda|brew|cargo) (?:install|add)\b|\bfrom \S+ import\b|^import "
 )
 # A negative contraction is one word; other endings after an apostrophe are left alone.
-_WORD = re.compile(r"(?<!\w['’])\b[^\W_]++(?:[@$!|+#%^][^\W_]++)*+(?:['’]t\b)?")
+# Unlike `re`, `regex` counts combining marks as letters.
+_WORD = regex.compile(r"(?<!\w['’])\b[^\W_]++(?:[@$!|+#%^][^\W_]++)*+(?:['’]t\b)?")
 _SPACED_OUT = re.compile(r"(?<![\w'’])[A-Za-z]([ .\-*_])[A-Za-z](?:\1[A-Za-z]){1,30}(?![\w'’])")
 _CODE = re.compile(r"\w_|_\w|[=\\{}`]|\w[(\[][\w)\]'\"]|::|->|&&|\|\||\);|^--?[a-z]{1,20}$|^\$\w|^[/~.]+\w+/")
-_NOT_PROSE = re.compile(r"^\W*[@#]\w|\w[./:]\w|[/<>\[\]*]")
+_NOT_PROSE = re.compile(rf"^\W*[@#]\w|\w[./:]\w|[/<>\[\]*]|{_CODE.pattern}")
+_IN_POSTS = re.compile(r"\W*(?:[@#]\w|https?://)|=[^=]$")
+_ORDINAL = re.compile(r"\d*(?:1\dth|(?<!1)(?:1st|2nd|3rd|[04-9]th))")
+_AS_DIGITS = str.maketrans("lIoO", "1100")
 _CODE_SHARE = 0.12
 LONGEST_WORD = 40
 
@@ -26,25 +33,39 @@ class Token(NamedTuple):
 
     @property
     def word(self) -> str:
-        return self.text.lower().replace("’", "'")
+        return unicodedata.normalize("NFC", self.text.lower().replace("’", "'"))
 
 
 def prose_tokens(text: str, special_tokens: Collection[str]) -> list[Token]:
     """The words outside URLs, handles, hashtags, paths and code. A text full of code has none."""
-    if _COMMAND.search(text):
+    if is_code(text):
         return []
     text = _MARKUP.sub(lambda markup: " " * len(markup[0]), text)
-    tokens, chunks, code, opens = [], 0, 0, True
+    tokens, opens = [], True
     for chunk in _CHUNK.finditer(text):
-        is_code = bool(_CODE.search(chunk[0])) if not chunk[0].isalpha() else False
-        chunks, code = chunks + 1, code + is_code
-        if not is_code and chunk[0] not in special_tokens and not _NOT_PROSE.search(chunk[0]):
+        if chunk[0] not in special_tokens and (chunk[0].isalpha() or not _NOT_PROSE.search(chunk[0])):
             for match in _WORD.finditer(text, *chunk.span()):
-                if len(match[0]) <= LONGEST_WORD and not match[0].isdigit():
+                if len(match[0]) <= LONGEST_WORD and not _is_number(match[0]):
                     tokens.append(Token(*match.span(), match[0], opens))
                 opens = False
         opens = chunk[0][-1] in ".!?" or (opens and not chunk[0][-1].isalnum())
-    return [] if code >= max(2, _CODE_SHARE * chunks) else tokens
+    return tokens
+
+
+def is_code(text: str) -> bool:
+    chunks = _CHUNK.findall(text)
+    code = sum(
+        not chunk.isalpha() and bool(_CODE.search(chunk)) and not _IN_POSTS.match(chunk) for chunk in chunks
+    )
+    return code >= max(2, _CODE_SHARE * len(chunks)) or bool(_COMMAND.search(text))
+
+
+def _is_number(text: str) -> bool:
+    """Typewriters and scanners put letters for digits, as in "l0th" or "2oo5"."""
+    if text.isalpha():
+        return False
+    digits = text.translate(_AS_DIGITS)
+    return text.isdigit() or (digits.isdigit() and len(digits) > 3) or bool(_ORDINAL.fullmatch(digits))
 
 
 def spaced_out(text: str) -> list[Token]:

@@ -6,6 +6,7 @@ from selecttta import Repair, View
 from selecttta_text.models.adapter import TextAdapter
 from selecttta_text.views import edits
 from selecttta_text.views.neighbours import named_synonyms
+from selecttta_text.words import texts_of
 
 _PLAIN = {edit.name: edit for edit in (edits.Punctuation, edits.Swap, edits.Delete)}
 _WITH_NEIGHBOURS = {edit.name: edit for edit in (edits.Substitute, edits.Insert)}
@@ -27,16 +28,19 @@ def swap_pair(adapter: TextAdapter) -> list[View]:
     return [edits.SwapPair()]
 
 
-def repairs(adapter: TextAdapter) -> list[Repair]:
-    from selecttta_text.repair.views import TextRepair
+def repairs(name: str, adapter: TextAdapter) -> list[Repair]:
+    # The word lists load with these, and the random edits need none of them.
+    from selecttta_text.repair.lexicon import load_lexicon
+    from selecttta_text.repair.suspects import Speller
+    from selecttta_text.views import readable
 
-    return [
-        TextRepair(
-            lexicon=adapter.lexicon,
-            words=adapter.words,
-            vocabulary=adapter.vocabulary,
-            special_tokens=adapter.special_tokens,
-            is_cased=adapter.is_cased,
-            reach=adapter.reach,
-        )
-    ]
+    if name == "windows":
+        return [readable.TextRepair(name, (), makes_windows=True)]
+    examples = [text for item in adapter.reference or () for text in texts_of(item)]
+    speller = Speller(load_lexicon(adapter.lexicon), adapter.words, adapter.literacy(examples))
+    special_tokens, is_cased = adapter.special_tokens, adapter.is_cased
+    if name == "readable":  # Its windows reach further than the model does.
+        return [readable.readable(speller, special_tokens, TextAdapter.reach, is_cased)]
+    if name == "reword":
+        return [readable.rewording(speller, special_tokens, adapter.reach)]
+    return [readable.respelling(speller, special_tokens, adapter.reach, is_cased)]
