@@ -145,7 +145,9 @@ def ablate(
     main = Run(sweeps[0].tallies[grid.base], 1.0)
     report = study.report("Which parts of STTA matter?", results, one_pass, main, roles=role_counts.shares())
     if folder:
-        report.save(json=folder / "results.json", csv=folder / "results.csv", html=folder / "report.html")
+        report.save(
+            json=folder / "results.json", csv=folder / "results.csv", html=folder / "report.html", data=data
+        )
         _write_grid(folder / "grid.csv", study, grid, sweeps)
     return report
 
@@ -214,9 +216,8 @@ def _sweep(
     for parts, target in study.outcomes(engine, f"seed {seed}"):
         table = tally_blends(parts, list(map(kept_with_control, parts)), grid.alphas, scorer, target)
         table = table.reshape(len(place_of), -1)
-        one_pass.append(
-            scorer.tally(joined(parts, (part.evidence.original[None] for part in parts)), target)[0]
-        )
+        plain = joined(parts, (part.evidence.original[None] for part in parts))
+        one_pass.append(scorer.under(parts[0].head).tally(plain, target)[0])
         values.append(scorer.values(table).astype(np.float32))
         tallies.append(table[places])
         aggregated.append(tally_engines(parts, rivals, rival_counts, scorer, target) if rivals else [])

@@ -80,7 +80,8 @@ def test_no_views_equals_the_real_pipeline(sentiment):
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_odd_texts_behave_as_in_the_pipeline(sentiment, preset):
-    assert_same(selecttta.wrap(sentiment, preset=preset)(ODD), sentiment(ODD))
+    texts = [text for text in ODD if preset == "paper" or "😀" not in text]  # The default reads emoji.
+    assert_same(selecttta.wrap(sentiment, preset=preset)(texts), sentiment(texts))
 
 
 @pytest.mark.parametrize("head", HEADS)

@@ -9,7 +9,8 @@ from typing import Any
 
 from selecttta import InputError, OptionError
 from selecttta.errors import unknown
-from selecttta.io import check_writable, json_line, replacing, write_csv
+from selecttta.io import json_line, replacing, write_csv
+from selecttta.provenance import check_outputs
 from selecttta.reference import reference_inputs
 from selecttta_text.records import read_records
 from selecttta_text.repair.drafts import Drafts
@@ -58,7 +59,7 @@ def repair(
     if out is not None:
         if Path(out).suffix.lower() not in _FORMATS:
             raise unknown("output format", Path(out).suffix, _FORMATS)
-        check_writable(out, inputs=[source, lexicon, reference])
+        check_outputs([out], source, {"lexicon": lexicon, "reference": reference})
     examples = () if reference is None else reference_inputs(reference)
     literacy = Literacy(_checked(text) for each in examples for text in _texts_in(each))
     respelling = Respelling(Speller(load_lexicon(lexicon), words, literacy), (), sys.maxsize)
