@@ -14,7 +14,7 @@ from selecttta.hooks import Record
 from selecttta.io import Journal, digest, write_csv
 from selecttta.io.writer import plain, write_json_lines
 from selecttta.labeller import Labeller, Row
-from selecttta.loading import find_source, load_engine, take_read_options
+from selecttta.loading import load_engine, source_with, take_read_options
 from selecttta.provenance import check_outputs, files_digest
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def classify(
         if Path(out).suffix.lower() not in _WRITERS:
             raise unknown("output format", Path(out).suffix, _WRITERS)
         check_outputs([out, f"{out}.partial"], name, named)
-    kind = find_source(name, options.pop("task", None))
+    kind = source_with(name, model, options)
     read_options = take_read_options(kind, options)
     records = kind.read(name, **read_options)
     files = out and files_digest(named)
@@ -78,7 +78,7 @@ def classify(
 def explain(source: str | os.PathLike[str], *, model: Any = None, **options: Any) -> "Prediction":
     """One text's or image's Prediction. Unless told otherwise, every view runs, so that roles show."""
     name = os.fspath(source)
-    kind = find_source(name, options.pop("task", None))
+    kind = source_with(name, model, options)
     engine, _ = load_engine(model, kind, **{"adaptive": False, **options})
     return next(engine.run([engine.adapter.read(name)])).prediction()
 

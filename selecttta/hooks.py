@@ -45,7 +45,7 @@ class Task:
     options: Sequence[str] = ()
     """Further keywords of `wrap` for this task."""
     recognises: Callable[[Any, Mapping[str, Any]], bool] = lambda model, keywords: False
-    """Whether a model given without `task=` is certainly of this task."""
+    """Whether a model given without `task=` is certainly of this task. Commands ask about names too."""
     worth_trying: Sequence[str] = ()
     """The view sets that `tune` compares, each as names joined by "+"."""
     ablated: str | None = None
@@ -93,7 +93,7 @@ class Source:
     wrap_options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """The task's keywords of `wrap` that the commands offer as flags, with their argparse settings."""
     fallback: bool = False
-    """Asked only after every other source."""
+    """Asked only after every other source. Among several such, the model's task decides."""
     scorer: Callable[[], Scorer] | None = None
     """Scores outputs against `Record.target`, where the task's own scorer does not fit these files."""
     column: str | None = None

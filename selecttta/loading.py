@@ -30,6 +30,22 @@ def find_source(argument: str, task: str | None = None) -> Source:
     raise InputError(f"no plugin reads {argument}" + (f" for the task {task}" if task else ""))
 
 
+def source_with(argument: str, model: Any, options: dict[str, Any]) -> Source:
+    """The source that reads `argument` for this model. `task` is taken out of `options`."""
+    task = options.pop("task", None)
+    source = find_source(argument, task)
+    return find_source(argument, task_of(model, options)) if source.fallback and not task else source
+
+
+def task_of(model: Any, options: Mapping[str, Any]) -> str | None:
+    """Among the tasks that read any file, the one that a model or its name is certainly of."""
+    names = [source.task for source in registry.sources() if source.fallback]
+    if hasattr(model, "engine"):
+        return next((name for name in names if name == model.engine.adapter.task), None)
+    keywords = {**(load_config(options["config"]) if options.get("config") else {}), **options}
+    return next((name for name in names if registry.tasks()[name].recognises(model, keywords)), None)
+
+
 def source_for(task: str | None) -> Source | None:
     """The task's source, or for None the one that takes any file."""
     return next(

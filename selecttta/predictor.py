@@ -13,7 +13,7 @@ from selecttta import registry
 from selecttta.errors import InputError, OptionError, unknown
 from selecttta.hooks import Record, Source, is_missing
 from selecttta.labeller import ADDED_FIELDS, Labeller, Row
-from selecttta.loading import load_engine, load_model, source_for
+from selecttta.loading import load_engine, load_model, source_for, task_of
 from selecttta.provenance import files_digest
 
 Answer = Callable[[list[tuple[Any, ...]]], Iterator[Row]]
@@ -89,7 +89,7 @@ class Predictor:
         return self._classifier() if self.command == "classify" else self._runner()
 
     def _classifier(self) -> tuple[Source | None, Answer]:
-        task = self.options.get("task")
+        task = self.options.get("task") or task_of(self.model, self.options)
         source = source_for(task) if self._is_named else None
         if self._is_named and source is None:
             raise unknown("task", task, dict.fromkeys(each.task for each in registry.sources()))

@@ -32,6 +32,8 @@ def add_source_flags(parser: argparse.ArgumentParser, *sources: Source, reading:
     """The options that these sources declare, or all that the plugins offer."""
     reference = {"metavar": "PATH", "help": "a file or folder of sound inputs like the training data"}
     flags: dict[str, Mapping[str, Any]] = {"reference": reference}
+    if not sources:
+        flags["task"] = {"help": "what the model does, where it cannot be told; see `selecttta plugins`"}
     for source in sources or registry.sources():
         flags |= source.wrap_options
         flags |= {name: {"help": text} for name, text in source.read_options.items() if reading}

@@ -15,7 +15,7 @@ from selecttta.assembly import with_settings
 from selecttta.errors import OptionError
 from selecttta.evaluation.cache import cached
 from selecttta.evaluation.figures import CURVE, Result
-from selecttta.evaluation.paired import compare
+from selecttta.evaluation.paired import compare, parts_of_mean
 from selecttta.evaluation.report import Report
 from selecttta.evaluation.study import Run, Study, open_study
 from selecttta.evaluation.sweep import (
@@ -73,6 +73,8 @@ class _Sweep(NamedTuple):
     one_pass: Floats
     values: Floats
     """The headline figure in every cell."""
+    parts: Floats
+    """Of the headline over all examples, in every cell. They are the values, unless those have weights."""
     tallies: dict[_Cell, Floats]
     """In the cells that the tables show."""
     aggregated: Floats
@@ -203,7 +205,7 @@ def _sweep(
     places = [place_of[cell] for _, _, cell in shown]
     scorer, rng, rival_counts = study.scorer, np.random.default_rng(seed), _rival_counts(grid)
     base_roles = list(map(set, grid.role_sets)).index(set(grid.base.roles or ()))
-    one_pass, values, tallies, passes = [], [], [], []
+    one_pass, values, weights, tallies, passes = [], [], [], [], []
     aggregated: list[Any] = []
 
     def kept_with_control(part: Outcome) -> Any:
@@ -219,13 +221,16 @@ def _sweep(
         plain = joined(parts, (part.evidence.original[None] for part in parts))
         one_pass.append(scorer.under(parts[0].head).tally(plain, target)[0])
         values.append(scorer.values(table).astype(np.float32))
+        weights.append(scorer.weights(table))
         tallies.append(table[places])
         aggregated.append(tally_engines(parts, rivals, rival_counts, scorer, target) if rivals else [])
         passes.append(mean_passes(parts, grid.counts))
         role_counts.add(parts, grid.base.n_views)
+    cells = np.array(values)
     return _Sweep(
         np.array(one_pass),
-        np.array(values),
+        cells,
+        cells if weights[0] is None else parts_of_mean(cells.T, np.array(weights).T).T,
         dict(zip((cell for _, _, cell in shown), np.stack(tallies, axis=1), strict=True)),
         np.array(aggregated),
         dict(zip(grid.counts, np.mean(passes, axis=0), strict=True)),
@@ -257,7 +262,9 @@ def _results(
 
 def _write_grid(path: Path, study: Study, grid: _Grid, sweeps: list[_Sweep]) -> None:
     values = np.mean([sweep.values for sweep in sweeps], axis=0, dtype=float).T
-    changes = compare(values, study.scorer.values(sweeps[0].one_pass).astype(np.float32))
+    parts = np.mean([sweep.parts for sweep in sweeps], axis=0, dtype=float).T
+    plain, plain_parts = (each(sweeps[0].one_pass) for each in (study.scorer.values, study.parts))
+    changes = compare(values, plain.astype(np.float32), parts - plain_parts.astype(np.float32))
     rows = (
         {
             **cell._asdict(),
@@ -265,6 +272,6 @@ def _write_grid(path: Path, study: Study, grid: _Grid, sweeps: list[_Sweep]) -> 
             study.scorer.headline: float(row.mean()),
             **dict(zip(("change", "change_low", "change_high", "p_value"), change, strict=False)),
         }
-        for cell, row, change in zip(grid.cells, values, changes, strict=True)
+        for cell, row, change in zip(grid.cells, parts, changes, strict=True)
     )
     write_csv(path, list(rows))

@@ -22,15 +22,25 @@ class Change(NamedTuple):
     fell: int
 
 
-def compare(values: Floats, one_pass: Floats) -> list[Change]:
+def parts_of_mean(values: Floats, weights: Floats | None) -> Floats:
+    """Figures whose plain mean has the value and, by the delta method, the error of the weighted mean."""
+    if weights is None or not weights.any(-1).all():
+        return values
+    shares = weights / weights.mean(-1, keepdims=True)
+    mean = (shares * values).mean(-1, keepdims=True)
+    return np.asarray(mean + shares * (values - mean))
+
+
+def compare(values: Floats, one_pass: Floats, weighted: Floats | None = None) -> list[Change]:
     """One Change per row of `values`, which is `[methods, examples]`.
 
     Right-or-wrong values get McNemar's exact test and Bonett and Price's interval, which hold up
-    when few answers differ. Others get the paired t test.
+    when few answers differ. Others get the paired t test, on the `weighted` differences if given.
     """
-    differences = np.atleast_2d(values) - one_pass
+    plain = np.atleast_2d(values) - one_pass
+    differences = plain if weighted is None else np.atleast_2d(weighted)
     count, mean = differences.shape[1], differences.mean(1)
-    rose, fell = (differences > 0).sum(1), (differences < 0).sum(1)
+    rose, fell = (plain > 0).sum(1), (plain < 0).sum(1)
     tail = (1 + LEVEL) / 2
 
     up, down = (rose + 1) / (count + 2), (fell + 1) / (count + 2)
@@ -42,6 +52,7 @@ def compare(values: Floats, one_pass: Floats) -> list[Change]:
     t_p = 2 * stats.t.sf(np.abs(mean) / np.maximum(error, 1e-300), freedom)
 
     is_binary = np.isin(np.atleast_2d(values), (0, 1)).all(1) & np.isin(one_pass, (0, 1)).all()
+    is_binary &= (differences == plain).all(1)
     centre = np.where(is_binary, up - down, mean)
     width = np.where(is_binary, exact_width, stats.t.ppf(tail, freedom) * error)
     columns = (mean, centre - width, centre + width, np.where(is_binary, exact_p, t_p), rose, fell)

@@ -23,7 +23,7 @@ _FLAGS = {"0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
 
 class Scorer(ABC):
     headline: str
-    """The metric that methods are compared on. It is the mean of `values`."""
+    """The metric that methods are compared on. It is the mean of `values`, under their `weights`."""
     higher_is_better = True
     is_share = True
     """Whether the headline runs from 0 to 1, and so is shown in percentage points."""
@@ -40,6 +40,10 @@ class Scorer(ABC):
         """The targets as `tally` takes them."""
         return list(targets)
 
+    def encode_examples(self, inputs: Sequence[Any], targets: Sequence[Any]) -> list[Any]:
+        """Define this in place of `encode` where a target has a meaning only beside its input."""
+        return self.encode(targets)
+
     @abstractmethod
     def tally(self, answers: Tensor, target: Any) -> Floats:
         """`[answers, numbers]` for several answers `[answers, classes, *space]` to one example."""
@@ -47,6 +51,10 @@ class Scorer(ABC):
     @abstractmethod
     def values(self, tallies: Floats) -> Floats:
         """The headline figure of each tally."""
+
+    def weights(self, tallies: Floats) -> Floats | None:
+        """How much each tally counts in the headline, where they do not count alike."""
+        return None
 
     def gains(self, tallies: Floats, one_pass: Floats) -> Floats:
         """Each tally's headline figure against one pass, positive where it is better."""

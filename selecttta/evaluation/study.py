@@ -17,11 +17,11 @@ from selecttta.assembly import with_settings
 from selecttta.errors import InputError, OptionError
 from selecttta.evaluation import scorers
 from selecttta.evaluation.figures import Result
-from selecttta.evaluation.paired import compare
+from selecttta.evaluation.paired import compare, parts_of_mean
 from selecttta.evaluation.report import Report
 from selecttta.evaluation.sweep import joined
 from selecttta.hooks import Record, Source, is_missing
-from selecttta.loading import find_source, load_engine, take_read_options
+from selecttta.loading import load_engine, source_with, take_read_options
 from selecttta.method.engine import Engine
 from selecttta.method.outcome import Outcome
 from selecttta.method.roles import Floats
@@ -78,12 +78,16 @@ class Study:
         """A method's figures, averaged over its runs, one per seed."""
         scorer = self.scorer
         values = np.mean([scorer.values(run.tallies) for run in runs], axis=0)
+        parts = np.mean([self.parts(run.tallies) for run in runs], axis=0)
         per_run = [scorer.metrics(run.tallies, one_pass.tallies) for run in runs]
-        metrics = {scorer.headline: float(values.mean())}
+        metrics = {scorer.headline: float(parts.mean())}
         metrics |= {key: float(np.mean([each.get(key, 0) for each in per_run])) for key in per_run[0]}
-        [change] = compare(values, scorer.values(one_pass.tallies))
+        [change] = compare(values, scorer.values(one_pass.tallies), parts - self.parts(one_pass.tallies))
         passes = float(np.mean([run.passes for run in runs]))
         return Result(group, name, metrics, change, passes, runs[0].seconds, settings, values)
+
+    def parts(self, tallies: Floats) -> Floats:
+        return parts_of_mean(self.scorer.values(tallies), self.scorer.weights(tallies))
 
     def report(self, title: str, results: list[Result], one_pass: Run, main: Run, **parts: Any) -> Report:
         """The report on `results`, whose first two are `one_pass` and `main`."""
@@ -127,12 +131,12 @@ def open_study(
         raise OptionError(f"sample must be at least 1, not {sample!r}")
     source: Source | None
     if isinstance(data, str | os.PathLike):
-        source = find_source(os.fspath(data), options.pop("task", None))
+        source = source_with(os.fspath(data), model, options)
         records = list(source.read(os.fspath(data), labelled=True, **take_read_options(source, options)))
     else:
         records = _paired_up(list(data), targets)
         is_named = model is None or isinstance(model, str | os.PathLike)
-        source = find_source(str(records[0].input), options.get("task")) if is_named and records else None
+        source = source_with(str(records[0].input), model, options) if is_named and records else None
     if sample is not None and sample < len(records):
         records = [records[at] for at in sorted(random.Random(0).sample(range(len(records)), sample))]
     engine, note_for = load_engine(model, source, **options)
@@ -141,8 +145,9 @@ def open_study(
     scorer = source.scorer() if source and source.scorer else _scorer_for(first, threshold, threshold_label)
     if threshold is not None and not isinstance(scorer, scorers.Classes):
         raise OptionError("a threshold applies only to a classifier with one label per input")
-    truths = scorer.encode([record.target for record in usable])
-    return Study(engine, [record.input for record in usable], truths, scorer, notes, progress)
+    inputs = [record.input for record in usable]
+    truths = scorer.encode_examples(inputs, [record.target for record in usable])
+    return Study(engine, inputs, truths, scorer, notes, progress)
 
 
 def _paired_up(inputs: list[Any], targets: Iterable[Any] | None) -> list[Record]:
