@@ -1,9 +1,25 @@
 """Loads a pipeline by name."""
 
+import json
 import os
+from pathlib import Path
 from typing import Any
 
 from selecttta import ModelError
+
+
+def named_config(model: Any) -> dict[str, Any]:
+    """The config of a model that is given by name, read without transformers. Empty for any other."""
+    if not isinstance(model, str | os.PathLike):
+        return {}
+    from huggingface_hub import hf_hub_download
+
+    name = os.fspath(model)
+    try:
+        path = Path(name, "config.json") if os.path.isdir(name) else Path(hf_hub_download(name, "config.json"))
+        return dict(json.loads(path.read_bytes()))
+    except Exception:  # Loading the model will name the cause.
+        return {}
 
 
 def load_pipeline(task: str, auto_class: str, kind: str, name: str) -> Any:

@@ -9,7 +9,7 @@ from selecttta import InputError, Record
 from selecttta.hooks import is_missing
 from selecttta.io import Table, plain_name
 
-_TEXT_NAMES = ("text", "sentence", "review", "content", "comment", "message", "tweet", "body", "question")
+TEXT_NAMES = ("text", "sentence", "review", "content", "comment", "message", "tweet", "body", "question")
 _PAIR_NAMES = {
     "text": "text_pair",
     "sentence1": "sentence2",
@@ -32,7 +32,7 @@ def read_records(
     """The records of a file, checked whole before the first is returned. A pipe is read as it comes."""
     if os.path.isdir(source):
         raise InputError(f"{source} is a folder with no images")
-    names = [column] if column else [*_TEXT_NAMES, *_PAIR_NAMES]
+    names = [column] if column else [*TEXT_NAMES, *_PAIR_NAMES]
     table = Table(source, names, advice="name the text's column with --column", **options)
     labels = [label_column] if label_column else _LABEL_NAMES
     records = _Records(table, column, pair_column, labels if labelled else ())
@@ -85,6 +85,6 @@ class _Records:
         for first, second in _PAIR_NAMES.items():
             if text is None and pair is None and {first, second} <= set(map(plain_name, names)):
                 text, pair = first, second
-        texts = [named([text] if text else _TEXT_NAMES, "text", "--column")]
+        texts = [named([text] if text else TEXT_NAMES, "text", "--column")]
         texts += [named([pair], "second text", "--pair-column")] if pair else []
         return texts, named(self.labels, "label", "--label-column") if self.labels else None

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
-from selecttta import Adapter, Head, InputError, Reading, Repair, View, head_for
+from selecttta import Adapter, Head, InputError, OptionError, Reading, Repair, View, head_for
 from selecttta_text.models.ending import Ending
 from selecttta_text.plugin import TASK
 from selecttta_text.repair.literacy import Literacy, VectorizerLiteracy, vectorizers_in
@@ -31,6 +31,13 @@ class TextAdapter(Adapter):
     is_guess = True
     """Whether `outputs` is a default, which a module's ending overrules."""
 
+    def told(self, synonyms: Any = None, words: Any = (), lexicon: Any = "en") -> Self:
+        """Takes the keywords of `wrap` that every text task has."""
+        if isinstance(words, str):
+            raise OptionError(f"words must be a list of words, not the string {words!r}")
+        self.synonyms, self.words, self.lexicon = synonyms, tuple(words), lexicon
+        return self
+
     def head(self, reading: Reading) -> Head:
         found = None if self.ending is None or not self.is_guess else self.ending.outputs
         return head_for(found or self.outputs, reading.raw.shape[0])
@@ -43,17 +50,12 @@ class TextAdapter(Adapter):
             given = given["text"] if pair is None or pair == "" else (given["text"], pair)
         elif isinstance(given, list) and len(given) == 1 and isinstance(given[0], list):
             given = tuple(given[0])  # The pipeline's older form of a pair.
-        for text in _checked_texts(given):
-            if len(text) > MAX_CHARACTERS:
-                raise InputError(f"a text has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
-            try:
-                text.encode()
-            except UnicodeEncodeError as error:
-                raise InputError(f"a text has half of a surrogate pair at character {error.start}") from None
+        for text in _strings_of(given):
+            checked_text(text)
         return given if isinstance(given, tuple) else str(given)
 
     def key(self, item: Item) -> bytes:
-        return json.dumps(_checked_texts(item)).encode()
+        return json.dumps(_strings_of(item)).encode()
 
     def describe(self, item: Item) -> str:
         return PAIR_MARK.join(texts_of(item))
@@ -80,7 +82,17 @@ class TextAdapter(Adapter):
         return StemNeighbours()
 
 
-def _checked_texts(item: Any) -> tuple[str, ...]:
+def checked_text(text: str) -> str:
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"a text has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"a text has half of a surrogate pair at character {error.start}") from None
+    return str(text)
+
+
+def _strings_of(item: Any) -> tuple[str, ...]:
     texts = item if isinstance(item, tuple) and len(item) == 2 else (item,)
     for text in texts:
         if not isinstance(text, str):

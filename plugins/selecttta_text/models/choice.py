@@ -22,9 +22,7 @@ def adapt(
     tokenizer: Any = None,
     outputs: str | None = None,
     labels: Sequence[str] | None = None,
-    synonyms: Any = None,
-    words: Any = (),
-    lexicon: Any = "en",
+    **options: Any,
 ) -> TextAdapter:
     adapter, wrapper = _adapter_for(model, tokenizer)
     adapter.wrapper = wrapper
@@ -34,10 +32,7 @@ def adapt(
         if isinstance(adapter, PipelineAdapter):
             raise OptionError("a pipeline's labels come from model.config.id2label; rename them there")
         adapter.labels = tuple(map(str, labels))
-    if isinstance(words, str):
-        raise OptionError(f"words must be a list of words, not the string {words!r}")
-    adapter.synonyms, adapter.words, adapter.lexicon = synonyms, tuple(words), lexicon
-    return adapter
+    return adapter.told(**options)
 
 
 def _adapter_for(model: Any, tokenizer: Any) -> tuple[TextAdapter, Callable[[Engine], Any]]:

@@ -123,9 +123,9 @@ class TransformerAdapter(TextAdapter):
         return length if length > limit else None
 
     def literacy(self, examples: Sequence[str]) -> Literacy:
-        return TokenizerLiteracy(self._known_tokens, self.vocabulary, examples)
+        return TokenizerLiteracy(self.known_tokens, self.vocabulary, examples)
 
-    def _known_tokens(self, piece: str) -> list[int | None]:
+    def known_tokens(self, piece: str) -> list[int | None]:
         ids = self._whole(f" {piece}")["input_ids"]
         spoken = [each for each in ids if self.tokenizer.convert_ids_to_tokens(each) not in _LONE_SPACES]
         return [None if each == self.tokenizer.unk_token_id else each for each in spoken]
@@ -167,6 +167,9 @@ class TransformerAdapter(TextAdapter):
             # `read` has refused over-long inputs, so this is a view that grew.
             if self.hard_limit and len(encoding["input_ids"]) > self.hard_limit:
                 [encodings[index]] = self._encode([items[index]], truncation=True, max_length=self.hard_limit)
+        return self._run_encoded(encodings)
+
+    def _run_encoded(self, encodings: Sequence[Encoding]) -> list[Reading]:
         lengths = [len(encoding["input_ids"]) for encoding in encodings]
         if 0 in lengths:
             raise InputError("this model's tokenizer makes no tokens of an empty text")
@@ -178,7 +181,7 @@ class TransformerAdapter(TextAdapter):
             and 0 <= (pad or 0) < len(self.tokenizer)
         )
         # Without a pad token, a decoder cannot find where each text of a batch ends.
-        most = 1 if pad is None else self.batch_size or len(items)
+        most = 1 if pad is None else self.batch_size or len(encodings)
         # BART and T5 read their answer at the last end token, and want as many of those in each text.
         end = self.config.eos_token_id if getattr(self.config, "is_encoder_decoder", False) else None
         ends = [0 if end is None else encoding["input_ids"].count(end) for encoding in encodings]
@@ -252,7 +255,9 @@ class TransformerAdapter(TextAdapter):
             output = self.model(**inputs)
         if isinstance(output, Mapping):
             output = output.get("logits")
-        logits = output[0] if isinstance(output, tuple) else output
+        return self._readings(output[0] if isinstance(output, tuple) else output, calls)
+
+    def _readings(self, logits: Any, calls: Sequence[tuple[Tensor, Tensor]]) -> list[Reading]:
         if not isinstance(logits, Tensor) or logits.ndim != 2:
             raise ModelError("the model does not return one row of logits per text; is it a classifier?")
         features = _head_input(*calls[-1], logits) if calls else None

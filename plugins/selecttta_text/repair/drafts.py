@@ -26,6 +26,9 @@ class Drafts:
     def is_edited(self) -> bool:
         return any(revision.edits for revision in self.copies[0])
 
+    def likeliest(self) -> "Drafts":
+        return replace(self, copies=self.copies[:1])
+
     def revised(self, revise: Callable[[Revision], Revision], damage: float) -> "Drafts":
         """With every text revised. The `damage` counts if that changes the likeliest copy."""
         revised = {copy: tuple(map(revise, copy)) for copy in set(self.copies)}

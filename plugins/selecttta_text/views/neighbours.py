@@ -130,8 +130,8 @@ def named_synonyms(synonyms: Any) -> Neighbours:
     return Neighbours(_wordnet_synonyms)
 
 
-def whole_words(tokenizer: Any) -> dict[str, int]:
-    """The lower-case words that are one token each, with their ids."""
+def whole_words(tokenizer: Any, is_wanted: Callable[[str], bool] = str.islower) -> dict[str, int]:
+    """The words, by default those in lower case, that are one token each, with their ids."""
     tokens: dict[str, int] = tokenizer.get_vocab()
     # BPE and SentencePiece mark the start of a word. WordPiece marks the other pieces, with "##".
     # Past ASCII, a byte-level token's letters stand for bytes.
@@ -143,5 +143,5 @@ def whole_words(tokenizer: Any) -> dict[str, int]:
     words = starts if len(starts) > len(tokens) / 10 else tokens
     special = set(tokenizer.all_special_tokens)
     return {
-        word: at for word, at in words.items() if word.isalpha() and word.islower() and word not in special
+        word: at for word, at in words.items() if word.isalpha() and is_wanted(word) and word not in special
     }

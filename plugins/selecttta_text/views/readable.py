@@ -52,10 +52,10 @@ def rewording(speller: Speller, special_tokens: Collection[str], reach: int) -> 
     return TextRepair("reword", [reword.markup, reword.chat, vocabulary, reword.signs])
 
 
-def readable(speller: Speller, special_tokens: Collection[str], reach: int, is_cased: bool) -> TextRepair:
+def readable(speller: Speller, special_tokens: Collection[str], reach: int, is_cased: bool, case: Sequence[Step] = ()) -> TextRepair:
     markup, chat, *last = rewording(speller, special_tokens, reach).steps
-    characters, *middle = respelling(speller, special_tokens, reach, is_cased).steps
+    characters, spelling, *shouting = respelling(speller, special_tokens, reach, is_cased).steps
     # To a model that learnt from text with no settled spelling, or from its letters, the mess is signal.
     reads_mess = speller.training.is_irregular or speller.literacy.reads_letters
-    steps = [] if reads_mess else [markup, characters, chat, *middle, *last]
+    steps = [] if reads_mess else [markup, characters, chat, spelling, *case, *shouting, *last]
     return TextRepair("readable", steps, makes_windows=True)

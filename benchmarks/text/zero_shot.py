@@ -1,0 +1,88 @@
+"""Accuracy and time of facebook/bart-large-mnli as a zero-shot classifier, plain and wrapped."""
+
+import time
+
+import numpy as np
+from transformers import pipeline
+
+import selecttta
+from benchmarks.text.common import parser, read_split
+from benchmarks.text.damage import damaged
+from benchmarks.text.memo import remember
+from selecttta.evaluation.paired import compare
+from selecttta.io import format_table
+
+MODEL = "facebook/bart-large-mnli"
+SIZES = {"tweet_emotion": (150, 50), "ag_news": (80, 30)}  # as written, and with typos
+TIMED = 8
+
+
+def answers(wrapped, texts, labels, truths):
+    """`[2, texts]`: whether one pass is right and whether the wrapper is."""
+    found = wrapped.explain(texts, labels)
+    right = [[each.original_label == truth, each.label == truth] for each, truth in zip(found, truths, strict=False)]
+    return np.array(right, dtype=float).T
+
+
+def row(name, views, right, cost):
+    [change] = compare(right[1], right[0])
+    accuracies = (f"{100 * each.mean():.1f}" for each in right)
+    interval = f"{100 * change.mean:+.1f} [{100 * change.low:+.1f}, {100 * change.high:+.1f}]"
+    return [name, views, str(right.shape[1]), *accuracies, interval, f"{change.rose} / {change.fell}", cost]
+
+
+def accuracy(plain, data, view_sets):
+    rows = [["text", "views", "inputs", "one pass", "wrapped", "change", "fixed / broken", "tokens"]]
+    tokens = []
+    plain.model.register_forward_pre_hook(
+        lambda _, __, inputs: tokens.append(int(inputs["attention_mask"].sum())), with_kwargs=True
+    )
+    for views in view_sets:
+        wrapped, one_pass = selecttta.wrap(plain, views=views.split("+")), selecttta.wrap(plain, n_views=0)
+        for state in ("as written", "typos")[: 1 + ("wordings" not in views)]:
+            pooled = []
+            for name, (clean, with_typos) in SIZES.items():
+                texts, truths = read_split(data, name)
+                labels = sorted(set(truths))
+                texts = [damaged(text, state) for text in texts[:with_typos]] if state == "typos" else texts[:clean]
+                tokens.clear()
+                one_pass(texts, labels)
+                first = sum(tokens)
+                pooled.append(answers(wrapped, texts, labels, truths))
+                rows.append(row(f"{name}, {state}", views, pooled[-1], f"{sum(tokens) / first - 1:.2f}x"))
+                print(*rows[-1], sep=" | ", flush=True)
+            rows.append(row(f"both, {state}", views, np.hstack(pooled), ""))
+    print(format_table(rows))
+
+
+def times(plain, data):
+    """Processor time, with the two taking turns on each text and then on the list."""
+    wrapped = selecttta.wrap(plain)
+    wrapped("a frist call loads teh word lists 🙂 #WarmUp", ["one", "other"])
+    for name in SIZES:
+        texts, truths = read_split(data, name)
+        labels, seconds = sorted(set(truths)), np.zeros(2)
+        for text in texts[:TIMED]:
+            for at, classify in enumerate((plain, wrapped)):
+                start = time.process_time()
+                classify(text, labels)
+                seconds[at] += time.process_time() - start
+        passes = np.mean([1 + bool(wrapped.engine.repairs[0].propose(text).views) for text in texts[:TIMED]])
+        print(f"{name}: {seconds[0] / TIMED:.2f} s plain, {seconds[1] / seconds[0]:.2f}x for {passes:.2f} passes")
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("--views", nargs="+", default=["readable", "wordings", "readable+wordings"])
+    arguments.add_argument("--times", action="store_true", help="measure times in place of accuracy")
+    options = arguments.parse_args()
+    plain = pipeline("zero-shot-classification", model=MODEL)
+    if options.times:
+        times(plain, options.data)
+    else:
+        remember(plain.model, options.cache)
+        accuracy(plain, options.data, options.views)
+
+
+if __name__ == "__main__":
+    main()
