@@ -39,7 +39,7 @@ class TextRepair(Repair):
             name = "+".join(dict.fromkeys(kind for revision in copy for kind in revision.kinds))
             texts = tuple(revision.text for revision in copy)
             views.append((name, texts if len(texts) > 1 else texts[0]))
-        return Repairs(views, drafts.damage, WINDOW_JUDGE if isinstance(item, Overflow) else None)
+        return Repairs(views, drafts.damage, judge=WINDOW_JUDGE if isinstance(item, Overflow) else None)
 
 
 def respelling(speller: Speller, special_tokens: Collection[str], reach: int, is_cased: bool) -> TextRepair:

@@ -41,7 +41,10 @@ class SegmenterAdapter(ImageAdapter):
         image = self.open(given)
         layout = self.tiling.cut(image.shape[1:])
         check_pass_size([axis[0].read.stop for axis in layout])
-        return [Accompanied(Tile(image, layout, spans), beside) for spans in itertools.product(*layout)]
+        shared: dict[Any, Any] = {}
+        return [
+            Accompanied(Tile(image, layout, spans, shared), beside) for spans in itertools.product(*layout)
+        ]
 
     def read(self, given: Any) -> Frame:
         tile, beside = Accompanied.of(given)
