@@ -11,7 +11,7 @@ from selecttta_text.plugin import TASK
 from selecttta_text.repair.literacy import Literacy, VectorizerLiteracy, vectorizers_in
 from selecttta_text.views.foreign import Augmenter, TextFunction, is_augmenter
 from selecttta_text.views.neighbours import Neighbours, StemNeighbours
-from selecttta_text.words import PAIR_MARK, Item, texts_of
+from selecttta_text.words import Item, texts_of
 
 MAX_CHARACTERS = 1_000_000
 
@@ -58,7 +58,7 @@ class TextAdapter(Adapter):
         return json.dumps(_strings_of(item)).encode()
 
     def describe(self, item: Item) -> str:
-        return PAIR_MARK.join(texts_of(item))
+        return " || ".join(texts_of(item))
 
     def literacy(self, examples: Sequence[str]) -> Literacy:
         """What the model can read, given texts like those that it was trained on."""
