@@ -48,7 +48,9 @@ def score(wrapped, examples, kinds=None):
     predictions = wrapped.explain([words for words, _ in examples], is_split_into_words=True)
     for (_, tags), each in zip(examples, predictions, strict=True):
         truth = true_spans(tags, each.content, ())
-        (before, true), (after, _) = (counts(found, truth, kinds) for found in (each.original_entities, each.entities))
+        (before, true), (after, _) = (
+            counts(found, truth, kinds) for found in (each.original_entities, each.entities)
+        )
         tallies.append([(2 * len(found & true), len(found) + len(true)) for found in (before, after)])
         fixed += len((before ^ true) - (after ^ true))
         broken += len((after ^ true) - (before ^ true))
@@ -98,10 +100,16 @@ def main():
             written = f1(result[0])[:, 0]
             cased = [n for (words, _), n in zip(news, result[3], strict=True) if not "".join(words).isupper()]
             print(f"{cased.count(1)} of {len(cased)} sentences that are not all capitals took one pass")
-    add("WNUT-17 development", score(wrapped, sentences(options.data, "wnut17_dev", 300, options.posts), WNUT_TYPES))
+    add(
+        "WNUT-17 development",
+        score(wrapped, sentences(options.data, "wnut17_dev", 300, options.posts), WNUT_TYPES),
+    )
     typos = [(damaged(" ".join(words), "typos").split(" "), tags) for words, tags in news]
     add("news, typos", score(wrapped, typos))
-    add("WNUT-17 training", score(wrapped, sentences(options.data, "wnut17_train", 0.5, options.posts), WNUT_TYPES))
+    add(
+        "WNUT-17 training",
+        score(wrapped, sentences(options.data, "wnut17_train", 0.5, options.posts), WNUT_TYPES),
+    )
     print(format_table(rows))
 
 

@@ -20,7 +20,10 @@ TIMED = 8
 def answers(wrapped, texts, labels, truths):
     """`[2, texts]`: whether one pass is right and whether the wrapper is."""
     found = wrapped.explain(texts, labels)
-    right = [[each.original_label == truth, each.label == truth] for each, truth in zip(found, truths, strict=False)]
+    right = [
+        [each.original_label == truth, each.label == truth]
+        for each, truth in zip(found, truths, strict=False)
+    ]
     return np.array(right, dtype=float).T
 
 
@@ -44,7 +47,11 @@ def accuracy(plain, data, view_sets):
             for name, (clean, with_typos) in SIZES.items():
                 texts, truths = read_split(data, name)
                 labels = sorted(set(truths))
-                texts = [damaged(text, state) for text in texts[:with_typos]] if state == "typos" else texts[:clean]
+                texts = (
+                    [damaged(text, state) for text in texts[:with_typos]]
+                    if state == "typos"
+                    else texts[:clean]
+                )
                 tokens.clear()
                 one_pass(texts, labels)
                 first = sum(tokens)
@@ -68,7 +75,8 @@ def times(plain, data):
                 classify(text, labels)
                 seconds[at] += time.process_time() - start
         passes = np.mean([1 + bool(wrapped.engine.repairs[0].propose(text).views) for text in texts[:TIMED]])
-        print(f"{name}: {seconds[0] / TIMED:.2f} s plain, {seconds[1] / seconds[0]:.2f}x for {passes:.2f} passes")
+        each, ratio = seconds[0] / TIMED, seconds[1] / seconds[0]
+        print(f"{name}: {each:.2f} s plain, {ratio:.2f}x for {passes:.2f} passes")
 
 
 def main():

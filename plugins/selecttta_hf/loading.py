@@ -16,7 +16,9 @@ def named_config(model: Any) -> dict[str, Any]:
 
     name = os.fspath(model)
     try:
-        path = Path(name, "config.json") if os.path.isdir(name) else Path(hf_hub_download(name, "config.json"))
+        path = (
+            Path(name, "config.json") if os.path.isdir(name) else Path(hf_hub_download(name, "config.json"))
+        )
         return dict(json.loads(path.read_bytes()))
     except Exception:  # Loading the model will name the cause.
         return {}

@@ -40,7 +40,11 @@ _WORD_OPTIONS = ("synonyms", "words", "lexicon")
 _QUESTION_FLAGS: dict[str, dict[str, Any]] = {
     "candidate_labels": {"help": "a zero-shot model's classes, with commas"},
     "hypothesis_template": {"help": 'its statement about a text (default: "This example is {}.")'},
-    "multi_label": {"action": "store_true", "help": "let several of those classes, or none, be true"},
+    "multi_label": {
+        "action": "store_true",
+        "default": None,
+        "help": "let several of those classes, or none, be true",
+    },
 }
 
 
@@ -122,30 +126,28 @@ def selecttta_presets(task: str) -> dict[str, dict[str, Any]] | None:
 
 
 def _texts() -> Source:
-    return (
-        Source(
-            task=TASK,
-            claims=lambda argument: True,
-            fallback=True,
-            column="text",
-            read=Deferred("selecttta_text.records:read_records"),
-            load=partial(load_pipeline, TASK, "AutoModelForSequenceClassification", "text classifier"),
-            default_model=DEFAULT_MODEL,
-            prepare=Deferred("selecttta_text.models.choice:truncating"),
-            read_options={
-                "column": "the column or field that holds the text",
-                "pair_column": "the one that holds the second text of a pair",
-                "label_column": "the one that holds the true label, where one is needed",
-                "format": "txt, csv, tsv, jsonl, json, parquet, xlsx or conll (default: by suffix, else txt)",
-                "encoding": "such as cp1251 (default: detected)",
-                "sheet": "the sheet of a workbook that holds several tables",
-            },
-            wrap_options={
-                "words": {"type": comma_separated, "help": "your own valid words, with commas"},
-                "lexicon": {"help": "a language code such as de, or a file of words, to repair toward"},
-                "synonyms": {"help": "wordnet, to substitute and insert from WordNet"},
-            },
-        )
+    return Source(
+        task=TASK,
+        claims=lambda argument: True,
+        fallback=True,
+        column="text",
+        read=Deferred("selecttta_text.records:read_records"),
+        load=partial(load_pipeline, TASK, "AutoModelForSequenceClassification", "text classifier"),
+        default_model=DEFAULT_MODEL,
+        prepare=Deferred("selecttta_text.models.choice:truncating"),
+        read_options={
+            "column": "the column or field that holds the text",
+            "pair_column": "the one that holds the second text of a pair",
+            "label_column": "the one that holds the true label, where one is needed",
+            "format": "txt, csv, tsv, jsonl, json, parquet, xlsx or conll (default: by suffix, else txt)",
+            "encoding": "such as cp1251 (default: detected)",
+            "sheet": "the sheet of a workbook that holds several tables",
+        },
+        wrap_options={
+            "words": {"type": comma_separated, "help": "your own valid words, with commas"},
+            "lexicon": {"help": "a language code such as de, or a file of words, to repair toward"},
+            "synonyms": {"help": "wordnet, to substitute and insert from WordNet"},
+        },
     )
 
 

@@ -20,7 +20,7 @@ from selecttta.method.heads import Head
 from selecttta.method.judge import Judge
 from selecttta.method.mixing import Aggregator, mix, stta
 from selecttta.method.outcome import Outcome, ViewRun
-from selecttta.method.views import Repair, View, take_turns
+from selecttta.method.views import Repair, Repairs, View, take_turns
 from selecttta.seeds import generator_for
 from selecttta.settings import Settings
 from selecttta.tensors import grouped, stacked
@@ -167,16 +167,17 @@ class Engine:
     def _run_together(self, items: list[Any]) -> list[Outcome]:
         known: dict[bytes, Reading] = {}
         readings = _read(self.adapter.run, items, self._keys(items), known)
-        cases = [self._plan(item, reading) for item, reading in zip(items, readings, strict=True)]
+        repairs = self.repairs if self.settings.n_views != 0 else ()
+        found = [each.examine_batch(items, readings, self.adapter, self.settings) for each in repairs]
+        cases = list(map(self._plan, items, readings, *found))
         cohorts = [self._cohort(alike) for alike in grouped(cases, _Case.kind)]
         rule = self.settings if self.aggregator is stta else None
         while cohorts := [cohort for cohort in cohorts if cohort.release(self._going_on(cohort), rule)]:
             self._run_round(cohorts, known)
         return [case.outcome for case in cases]
 
-    def _plan(self, item: Any, reading: Reading) -> _Case:
+    def _plan(self, item: Any, reading: Reading, *found: Repairs) -> _Case:
         adapter, head, n_views = self.adapter, self.adapter.head(reading), self.settings.n_views
-        found = [each.examine(item, reading, adapter, self.settings) for each in self.repairs if n_views != 0]
         repaired = [Copy(*copy) for each in found for copy in each.views]
         trials = sum(each.trials for each in found)
         if not repaired:

@@ -125,6 +125,10 @@ class Repair:
     judge: Judge | None = None
     """Takes the place of the adapter's."""
 
+    def examine_batch(self, items: Sequence[Any], readings: Sequence[Reading], *how: Any) -> list[Repairs]:
+        """Define this in place of `examine` where the trials of many inputs can share a batch."""
+        return [self.examine(*each, *how) for each in zip(items, readings, strict=True)]
+
     def examine(self, item: Any, reading: Reading, adapter: Any, settings: Settings) -> Repairs:
         """Define this in place of `propose` to see the first pass too. Its copies are ready to run."""
         proposal = self.propose(adapter.offer(item, self))

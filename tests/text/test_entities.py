@@ -124,15 +124,43 @@ def test_a_view_that_changes_nothing_changes_no_answer(tiny):
     assert ours.explain(text)[0].passes == 2
     if tiny.tokenizer(text)["input_ids"] == tiny.tokenizer(text + " ")["input_ids"]:
         assert_same(ours(text), tiny(text))
-    assert_same(selecttta.wrap(tiny, views=[str], adaptive=False)(TEXTS[-1], stride=6), tiny(TEXTS[-1], stride=6))
+    assert_same(
+        selecttta.wrap(tiny, views=[str], adaptive=False)(TEXTS[-1], stride=6), tiny(TEXTS[-1], stride=6)
+    )
 
 
 PIECES = [
-    *["Paris", "new york", "NEW", "the", "londn", "recieve", "some thing", "ofthe", "İstanbul", "Straße", "ǅ"],
-    *["e\u0301", "Zoe\u0308", "👩\u200d👩\u200d👧", "🇫🇷", "北京", "नमस्ते", "cafÃ©", "\u200b", "ﬁ", "'s", "[SEP]"],
+    *[
+        "Paris",
+        "new york",
+        "NEW",
+        "the",
+        "londn",
+        "recieve",
+        "some thing",
+        "ofthe",
+        "İstanbul",
+        "Straße",
+        "ǅ",
+    ],
+    *[
+        "e\u0301",
+        "Zoe\u0308",
+        "👩\u200d👩\u200d👧",
+        "🇫🇷",
+        "北京",
+        "नमस्ते",
+        "cafÃ©",
+        "\u200b",
+        "ﬁ",
+        "'s",
+        "[SEP]",
+    ],
     *[" ", " ", " ", "  ", "\n", ".", "-", "#", "@"],
 ]
-any_text = st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=14).map(lambda parts: "a " + "".join(parts))
+any_text = st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=14).map(
+    lambda parts: "a " + "".join(parts)
+)
 ALTERATIONS = [
     str.upper,
     str.title,
@@ -165,7 +193,7 @@ def test_every_span_is_a_slice_of_the_original(tiny, under_every_view, text, is_
         assert tokens(ours) == tokens(tiny)
         [prediction] = ours.explain([given], stride=6, **keywords)
         assert np.allclose(prediction.probabilities.sum(0), 1, atol=1e-4)
-        for entity in prediction.entities:
+        for entity in prediction.entities + prediction.original_entities:
             assert 0 <= entity["start"] < entity["end"] <= len(text)
             assert entity["word"] == text[entity["start"] : entity["end"]]
 
@@ -201,7 +229,10 @@ def test_a_view_votes_where_its_words_came_from(ner):
     text = "🙂 an gela flew to newyork"
     ours = selecttta.wrap(ner, views=[rewrite], alpha=0, adaptive=False)
     for strategy in ("simple", "first", "average", "max"):
-        assert found(ours(text, aggregation_strategy=strategy), text) == [("an gela", "PER"), ("newyork", "LOC")]
+        assert found(ours(text, aggregation_strategy=strategy), text) == [
+            ("an gela", "PER"),
+            ("newyork", "LOC"),
+        ]
 
 
 def test_a_dropped_word_keeps_its_own_answer(ner):
@@ -327,7 +358,9 @@ def test_evaluate_ablate_and_tune(wrapped, lower_news, tmp_path):
 
     sweep = {"roles": ["gold+bonus+potential+risk"], "alphas": [0.5], "aggregates": ["mean"]}
     assert selecttta.ablate(lower_news, model=wrapped, out=tmp_path, **sweep)["selecttta"]["f1"] == 1
-    assert float((tmp_path / "grid.csv").read_text().splitlines()[1].split(",")[4]) == pytest.approx(ours["change"])
+    assert float((tmp_path / "grid.csv").read_text().splitlines()[1].split(",")[4]) == pytest.approx(
+        ours["change"]
+    )
 
     selecttta.tune(lower_news, model=wrapped, out=tmp_path / "tta.json", candidates=["case"])
     tuned = selecttta.wrap(wrapped.pipeline, config=tmp_path / "tta.json")

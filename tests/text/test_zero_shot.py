@@ -27,7 +27,9 @@ ARCHITECTURES = {
 @pytest.fixture(scope="module", params=ARCHITECTURES)
 def plain(request, tiny_model, sentiment):
     changes = ARCHITECTURES[request.param]
-    model = tiny_model(request.param, **changes, label2id={name: at for at, name in changes["id2label"].items()})
+    model = tiny_model(
+        request.param, **changes, label2id={name: at for at, name in changes["id2label"].items()}
+    )
     return pipeline("zero-shot-classification", model=model, tokenizer=sentiment.tokenizer)
 
 
@@ -46,7 +48,9 @@ def asked(plain):
 
 def assert_same(ours, theirs):
     assert type(ours) is type(theirs)
-    for one, other in zip(*(each if isinstance(each, list) else [each] for each in (ours, theirs)), strict=True):
+    for one, other in zip(
+        *(each if isinstance(each, list) else [each] for each in (ours, theirs)), strict=True
+    ):
         assert one == {**other, "scores": pytest.approx(other["scores"], abs=1e-4)}
 
 
@@ -77,7 +81,9 @@ def test_a_call_overrides_what_was_given_before_and_leaves_it(plain):
     given = {"candidate_labels": LABELS, "multi_label": True, "hypothesis_template": "About {}."}
     built = pipeline("zero-shot-classification", model=plain.model, tokenizer=plain.tokenizer, **given)
     for ours in (selecttta.wrap(built), selecttta.wrap(plain, **given)):
-        assert_same(ours(TEXTS[0], ["a", "b"], multi_label=False), built(TEXTS[0], ["a", "b"], multi_label=False))
+        assert_same(
+            ours(TEXTS[0], ["a", "b"], multi_label=False), built(TEXTS[0], ["a", "b"], multi_label=False)
+        )
         assert_same(ours(TEXTS[0]), built(TEXTS[0]))
 
 
@@ -99,7 +105,9 @@ def test_views_change_the_text_and_never_the_labels(plain, asked, views):
 def test_a_repaired_text_gets_the_answer_of_the_sound_one(plain, asked):
     ours = selecttta.wrap(plain, alpha=0)("the goverment is definately wrong", LABELS)
     assert len(asked) == 2 * len(LABELS)
-    assert scores(ours) == pytest.approx(scores(plain("the government is definitely wrong", LABELS)), abs=1e-4)
+    assert scores(ours) == pytest.approx(
+        scores(plain("the government is definitely wrong", LABELS)), abs=1e-4
+    )
 
 
 def test_sound_text_takes_one_pass(plain, asked):
@@ -111,7 +119,9 @@ def test_wordings_ask_only_about_the_contenders(plain, asked):
     first, other = (scores(plain(TEXTS[0], LABELS, hypothesis_template=each)) for each in ("{}", "So, {}!"))
     contenders = [label for label, score in first.items() if score >= max(first.values()) / 4][:3]
     asked.clear()
-    ours = selecttta.wrap(plain, views=Wordings(["So, {}!"]), alpha=0)(TEXTS[0], LABELS, hypothesis_template="{}")
+    ours = selecttta.wrap(plain, views=Wordings(["So, {}!"]), alpha=0)(
+        TEXTS[0], LABELS, hypothesis_template="{}"
+    )
     assert {hypothesis for _, hypothesis in asked[len(LABELS) :]} == {f"so, {label}!" for label in contenders}
     held, total = (sum(each[label] for label in contenders) for each in (first, other))
     expected = first | {label: held * other[label] / total for label in contenders}
@@ -120,9 +130,12 @@ def test_wordings_ask_only_about_the_contenders(plain, asked):
 
 def test_wordings_of_independent_labels(plain):
     first, other = (
-        scores(plain(TEXTS[0], LABELS, hypothesis_template=each, multi_label=True)) for each in ("{}", "So, {}!")
+        scores(plain(TEXTS[0], LABELS, hypothesis_template=each, multi_label=True))
+        for each in ("{}", "So, {}!")
     )
-    ours = selecttta.wrap(plain, views=Wordings(["So, {}!"]), alpha=0, hypothesis_template="{}", multi_label=True)
+    ours = selecttta.wrap(
+        plain, views=Wordings(["So, {}!"]), alpha=0, hypothesis_template="{}", multi_label=True
+    )
     expected = {label: other[label] if 0.2 <= score <= 0.8 else score for label, score in first.items()}
     assert scores(ours(TEXTS[0], LABELS)) == pytest.approx(expected, abs=1e-4)
 
@@ -167,7 +180,9 @@ def test_the_commands(plain, tmp_path, capsys):
     assert selecttta.evaluate(data, **options)["single"]["accuracy"] == 1
     assert selecttta.ablate(data, views="wordings", **options)["single"]["accuracy"] == 1
     selecttta.tune(data, out=tmp_path / "tta.json", candidates=["wordings"], **options)
-    assert [each["prediction"] for each in selecttta.classify(data, model=folder, config=tmp_path / "tta.json")] == truths
+    assert [
+        each["prediction"] for each in selecttta.classify(data, model=folder, config=tmp_path / "tta.json")
+    ] == truths
 
 
 def test_the_predictor(plain):

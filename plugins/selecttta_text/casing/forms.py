@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from selecttta_text.repair.slips import is_stretched
+from selecttta_text.repair.slips import is_common_slip, is_stretched
 from selecttta_text.repair.suspects import Speller
 
 _MOST_REMEMBERED = 50_000
@@ -21,6 +21,8 @@ _LETTER_RANK = 300  # single letters are listed by code point, not by frequency
 _WEIGHT_OF_PIECES = 0.15
 _ONLY_IN_TITLES = 2.0  # "Airport" and "Party" are common as parts of names, and seldom names alone
 _LONGEST_ACRONYM = 3
+_SHORT_WORD, _LONG_WORD = 5, 7
+_SHORT_MISSPELT, _MISSPELT = 3000, 30  # how many times commoner the word that was meant is
 # Log odds of a capital, for words of which the vocabulary has no form or a misleading one.
 _NEVER, _INFLECTED_WORD, _DICTIONARY_WORD, _STRANGE_WORD = -6.0, -2.5, 1.0, 2.5
 _ENDINGS = ("s", "es", "d", "ed", "ing", "ly", "ness", "ally", "ity", "ion")
@@ -59,6 +61,20 @@ class Forms:
             form = self._found[word] = self._form(word)
         return form
 
+    def is_misspelling(self, word: str) -> bool:
+        """Whether it is how people often mistype a word that is no name, as "goverment" and "teh" are."""
+        lexicon = self.speller.lexicon
+        if self.speller.is_known(word) or word in self._capitalised or not lexicon.share(word):
+            return False
+        least = lexicon.share(word) * (_MISSPELT if len(word) > _SHORT_WORD else _SHORT_MISSPELT)
+        meant = (
+            each for each, _ in lexicon.near(word, 1) if each in self._ids and lexicon.share(each) > least
+        )
+        return any(
+            (len(word) > _LONG_WORD or is_common_slip(word, each)) and self.of(each).odds < 0
+            for each in meant
+        )
+
     def _form(self, word: str) -> Form:
         lexicon, listed = self.speller.lexicon, self._capitalised.get(word)
         is_acronym = len(word) <= _LONGEST_ACRONYM and word not in lexicon.never_repaired
@@ -75,7 +91,7 @@ class Forms:
     def _odds_by_lexicon(self, word: str) -> float:
         """The dictionary holds names too. They own things, and they are not inflected."""
         lexicon = self.speller.lexicon
-        if is_stretched(word) or (word not in lexicon.valid and self.speller.is_plain_misspelling(word)):
+        if is_stretched(word) or self.is_misspelling(word):
             return _NEVER
         owns = _OWNS * (lexicon.share(f"{word}'s") > _OWNER * lexicon.share(word))
         stems = [word.removesuffix(ending) for ending in _ENDINGS if word.endswith(ending)]
@@ -84,7 +100,9 @@ class Forms:
         if word not in lexicon.valid:
             return _STRANGE_WORD + owns
         relatives = (*stems, *(word + ending for ending in _ENDINGS))
-        return owns + (_INFLECTED_WORD if any(each in lexicon.valid for each in relatives) else _DICTIONARY_WORD)
+        return owns + (
+            _INFLECTED_WORD if any(each in lexicon.valid for each in relatives) else _DICTIONARY_WORD
+        )
 
     def _log_share(self, form: str) -> float:
         return self._by_id(self._ids[form]) if form in self._ids else self._by_id(None) + math.log(_UNLISTED)

@@ -85,7 +85,9 @@ class Restoration:
     def __call__(self, drafts: Drafts) -> Drafts:
         found = {each: self.recased(each.text) for copy in set(drafts.copies) for each in copy}
         is_shouted = any(Style.CAPITALS in found[each].styles for each in drafts.copies[0])
-        return drafts.revised(lambda each: each.then(found[each].revision.edits), _SHOUTING_DAMAGE * is_shouted)
+        return drafts.revised(
+            lambda each: each.then(found[each].revision.edits), _SHOUTING_DAMAGE * is_shouted
+        )
 
     def recased(self, text: str, hints: Hints = lambda at: 0.0) -> Recased:
         """The text, with each line that has lost its case restored."""
@@ -96,9 +98,15 @@ class Restoration:
                 continue
             has_capital = self._capitals(text, words, style)
             # A pass is not worth spending on "I" and the first letters of sentences.
-            if style in MISLEADING or any(len(word.text) > 1 for word in itertools.compress(words, has_capital)):
-                written = [(word, _written(word, own, style)) for word, own in zip(words, has_capital, strict=True)]
-                if changes := [Edit(word.start, word.end, new, "case") for word, new in written if new != word.text]:
+            if style in MISLEADING or any(
+                len(word.text) > 1 for word in itertools.compress(words, has_capital)
+            ):
+                written = [
+                    (word, _written(word, own, style)) for word, own in zip(words, has_capital, strict=True)
+                ]
+                if changes := [
+                    Edit(word.start, word.end, new, "case") for word, new in written if new != word.text
+                ]:
                     edits += changes
                     styles.add(style)
         return Recased(Revision(text, tuple(edits)), styles)
@@ -126,7 +134,11 @@ class Restoration:
             return Form(word, -math.inf, True) if is_negated else self.forms.of(word)
         if word == "i" and self.forms.speller.lexicon.is_english:
             return Form("I", math.inf, True)
-        is_initial = after.startswith((".", "&")) or gap in (".", "&") or (word in "do" and after.startswith(("'", "’")))
+        is_initial = (
+            after.startswith((".", "&"))
+            or gap in (".", "&")
+            or (word in "do" and after.startswith(("'", "’")))
+        )
         return Form(word.upper(), _INITIAL if is_initial else _LETTER, True)
 
     def _capitals(self, text: str, words: Sequence[_Word], style: Style) -> list[bool]:
@@ -143,12 +155,15 @@ class Restoration:
         return _RUN + _PAIR * math.log(max(affinity, 1.0))
 
 
+def forms_of(adapter: TransformerAdapter, speller: Speller) -> Forms:
+    return Forms(whole_words(adapter.tokenizer, bool), adapter.known_tokens, speller)
+
+
 def restorations(adapter: TextAdapter, speller: Speller) -> list[Restoration]:
     """The step for a model with a cased tokenizer, and none for any other."""
     if not (isinstance(adapter, TransformerAdapter) and adapter.is_cased):
         return []
-    forms = Forms(whole_words(adapter.tokenizer, bool), adapter.known_tokens, speller)
-    return [Restoration(forms, adapter.special_tokens, TextAdapter.reach)]
+    return [Restoration(forms_of(adapter, speller), adapter.special_tokens, TextAdapter.reach)]
 
 
 def _style(words: Sequence[_Word]) -> Style | None:

@@ -36,7 +36,9 @@ class EntityAdapter(TransformerAdapter):
     def __init__(self, pipeline: Any) -> None:
         refuse_own(pipeline, "preprocess")
         if not pipeline.tokenizer.is_fast:
-            raise ModelError("entities need a fast tokenizer, which tells where each token stands in the text")
+            raise ModelError(
+                "entities need a fast tokenizer, which tells where each token stands in the text"
+            )
         super().__init__(pipeline.model, pipeline.tokenizer)
         self.pipeline, self.outputs, self.is_guess = pipeline, "logits", False
         self.batch_size = pipeline._batch_size

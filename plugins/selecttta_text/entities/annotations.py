@@ -34,7 +34,9 @@ def true_spans(given: Any, text: str, words: Sequence[tuple[int, int]]) -> set[S
     if (entries := as_list(given)) is None:
         raise InputError(f"expected a list of tags or of entities, got {given!r:.60}")
     if any(isinstance(entry, Integral) for entry in entries):
-        raise InputError("the tags are numbers, whose order differs from set to set; give names such as B-PER")
+        raise InputError(
+            "the tags are numbers, whose order differs from set to set; give names such as B-PER"
+        )
     if not entries or not all(isinstance(entry, str) for entry in entries):
         return {_span(entry, text) for entry in entries}
     words = words or [word.span() for word in re.finditer(r"\S+", text)]
@@ -69,5 +71,7 @@ def _span(entry: Any, text: str) -> Span:
             raise InputError(f"an entity needs a start, an end and a label, and one is {entry!r:.80}")
     found = text[first:past]
     if not (0 <= first < past <= len(text) and found.strip()):
-        raise InputError(f"an entity from {first} to {past} holds nothing of a text of {len(text)} characters")
+        raise InputError(
+            f"an entity from {first} to {past} holds nothing of a text of {len(text)} characters"
+        )
     return past - len(found.lstrip()), first + len(found.rstrip()), kind

@@ -107,7 +107,9 @@ class EntityF1(Scorer):
         return f"{right} right, {claimed - right} wrong, {true - right} missed"
 
     def truth(self, target: _Truth) -> str:
-        return ", ".join(f"{target.passage.text[start:end]} [{kind}]" for start, end, kind in sorted(target.spans))
+        return ", ".join(
+            f"{target.passage.text[start:end]} [{kind}]" for start, end, kind in sorted(target.spans)
+        )
 
 
 def _totals(tallies: Floats) -> list[Floats]:

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -18,7 +17,6 @@ from selecttta_text.records import TEXT_NAMES
 _WORDS_NAMES = ("tokens", "words")
 _TAGS_NAMES = ("ner_tags", "tags", "labels", "ner", "label")
 _SPANS_NAMES = ("entities", "spans", "label", "labels")
-_COMMENT = re.compile(r"# \S+.* = |# \S+ [^\t]* |-DOCSTART-")
 
 
 def read_passages(
@@ -73,31 +71,42 @@ def _conll_records(source: str, encoding: str | None, labelled: bool) -> Iterato
     with ExitStack() as stack:
         stream = sys.stdin.buffer if source == "-" else stack.enter_context(open(source, "rb"))
         lines = enumerate(stack.enter_context(open_text(stream, encoding)), 1)
+        first = None
         try:
-            for is_filled, block in itertools.groupby(lines, lambda line: bool(line[1].strip())):
-                rows = {number: _fields(line) for number, line in block if not _COMMENT.match(line)}
-                if is_filled and rows:
-                    yield _sentence(rows, source, labelled)
+            for _, block in itertools.groupby(lines, lambda line: not line[1].strip()):
+                if rows := {number: _fields(line) for number, line in block if _holds_a_word(line)}:
+                    first = _word_column(list(rows.values())) if first is None else first
+                    yield _sentence({at: row[first:] or row for at, row in rows.items()}, source, labelled)
         except UnicodeError:
             raise InputError(f"{source} is not {encoding or 'UTF-8'} text; pass --encoding") from None
 
 
+def _holds_a_word(line: str) -> bool:
+    fields = line.split()
+    is_comment = line.startswith("# ") and len(fields) > 1 and not TAG.fullmatch(fields[-1])
+    return bool(fields) and fields[0] != "-DOCSTART-" and not is_comment
+
+
 def _fields(line: str) -> list[str]:
-    return [field.strip(" \r\n") for field in line.strip(" \t\r\n").split("\t")] if "\t" in line else line.split()
+    """Where tabs part the columns, a word may hold a space."""
+    return [field.strip() for field in line.strip().split("\t")] if "\t" in line.strip() else line.split()
+
+
+def _word_column(rows: Sequence[list[str]]) -> int:
+    """The first, unless that counts the words."""
+    return int(all(len(row) > 2 and row[0] == str(number) for number, row in enumerate(rows, 1)))
 
 
 def _sentence(rows: Mapping[int, list[str]], source: str, labelled: bool) -> Record:
-    """The words are the first column that does not count them, and the tags the last that holds tags."""
-    columns = [list(column) for column in zip(*rows.values(), strict=False)]
-    is_numbered = len(columns) > 2 and columns[0] == [str(at + 1) for at in range(len(rows))]
-    words, *others = columns[is_numbered and not (len(rows) == 1 and len(columns) == 4) :]
+    """The tags are the last column that holds only tags."""
+    words, *others = (list(column) for column in zip(*rows.values(), strict=False))
     tagged = [column for column in others if all(map(TAG.fullmatch, column))]
-    width = max(map(len, rows.values()))
-    if labelled and (not tagged or len(columns) < width):
-        wrong = (at for at, row in rows.items() if len(row) < max(width, 2) or not TAG.fullmatch(row[-1]))
-        number = next(wrong, min(rows))
-        raise InputError(
-            f"line {number} of {source} is not a word with a tag such as B-PER or O: {' '.join(rows[number])[:60]!r}"
-        )
+    width = max(2, *map(len, rows.values()))
+    # With a mistyped tag in the last column, a column of chunk tags before it must not stand in.
+    is_mistyped = others and others[-1] not in tagged and any(map(TAG.fullmatch, others[-1]))
+    if labelled and (not tagged or is_mistyped or 1 + len(others) < width):
+        wrong = (at for at, row in rows.items() if len(row) < width or not TAG.fullmatch(row[-1]))
+        line = " ".join(rows[number := next(wrong, min(rows))])[:60]
+        raise InputError(f"line {number} of {source} is not a word with a tag such as B-PER or O: {line!r}")
     tags = tagged[-1] if tagged else None
     return Record({"tokens": words} | ({"tags": tags} if tags else {}), words, target=tags)

@@ -39,13 +39,15 @@ class EntityPrediction(Prediction):
     def _summary(self) -> str:
         if not self.views:
             return f"{self.label} (one pass, no views)"
-        return f"{self.label} (one pass: {self.original_label}; {self.n_views} view{'s' * (self.n_views > 1)})"
+        return (
+            f"{self.label} (one pass: {self.original_label}; {self.n_views} view{'s' * (self.n_views > 1)})"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class EntityHead(Head):
     pipeline: Any = field(repr=False)
-    finishing: Mapping[str, Any]
+    finishing: Mapping[str, Any] = field(hash=False)
     """The keywords of the pipeline's `postprocess`."""
 
     def entities(self, passage: Passage, probabilities: Tensor) -> list[Entity]:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
 from selecttta_text.entities.head import OUTSIDE
 from selecttta_text.entities.passage import Passage
@@ -16,13 +15,13 @@ _PLAIN = -7.0  # log odds of an entity, for a text that has too few plain words 
 _NOISE, _NEUTRAL, _STRENGTH, _STRONGEST = 0.25, 0.6, 2.5, 5.0
 
 
-def hints_by_character(passage: Passage, raw: Tensor, labels: Sequence[str]) -> NDArray[np.float64]:
+def hints_by_character(passage: Passage, labels: Sequence[str]) -> NDArray[np.float64]:
     """Log odds of a capital, from the passage's logits. Zero where the model has said nothing."""
     hints, spans = np.zeros(len(passage.text)), passage.spans
     is_text = spans[:, 1] > spans[:, 0]
-    if OUTSIDE not in labels or not is_text.any():
+    if passage.raw is None or OUTSIDE not in labels or not is_text.any():
         return hints
-    logits, is_outside = raw.double().numpy()[:, is_text], np.array(labels) == OUTSIDE
+    logits, is_outside = passage.raw.double().numpy()[:, is_text], np.array(labels) == OUTSIDE
     odds = np.logaddexp.reduce(logits[~is_outside]) - logits[is_outside][0]
     spans = spans[is_text]
     opens_word = np.r_[True, spans[1:, 0] != spans[:-1, 1]]

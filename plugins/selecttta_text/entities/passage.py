@@ -1,6 +1,7 @@
 """A text with the tokens that the pipeline makes of it."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -50,4 +51,8 @@ class Passage:
     def with_logits(self, raw: Tensor) -> list[Chunk]:
         """The chunks, as the pipeline's `postprocess` takes them."""
         parts = raw.float().cpu().T.split(self.lengths)
-        return [{**chunk, "logits": logits[None]} for chunk, logits in zip(self.chunks, parts, strict=True)]
+        # For split words it adds to the offsets in place.
+        return [
+            {**chunk, "logits": logits[None], "offset_mapping": deepcopy(chunk["offset_mapping"])}
+            for chunk, logits in zip(self.chunks, parts, strict=True)
+        ]

@@ -1,4 +1,4 @@
-"""Repairs a text for an entity model: its case, with the model's help, and then all but its names."""
+"""Repairs the spelling of all but a text's names and, with the entity model's help, its case."""
 
 from collections.abc import Generator, Sequence
 from dataclasses import replace
@@ -8,16 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from selecttta import Copy, Reading, Repair, Repairs, Settings
-from selecttta_text.casing.restoration import MISLEADING, Recased, Restoration, Style, restorations
+from selecttta import Reading, Repair, Repairs
+from selecttta_text.casing.forms import Forms
+from selecttta_text.casing.restoration import MISLEADING, Recased, Restoration, Style, forms_of
 from selecttta_text.entities.adapter import EntityAdapter
 from selecttta_text.entities.hints import hints_by_character
 from selecttta_text.entities.passage import Passage
-from selecttta_text.entities.registration import NOWHERE, places_in
+from selecttta_text.entities.registration import places_in
 from selecttta_text.models.adapter import TextAdapter
 from selecttta_text.repair.drafts import Drafts
 from selecttta_text.repair.respelling import Respelling
-from selecttta_text.revision import Edit, Revision
+from selecttta_text.revision import Revision
 from selecttta_text.views.named import speller_for
 
 _DAMAGE = 0.25  # the copy wins unless the model doubts it
@@ -34,14 +35,17 @@ class EntityRepair(Repair):
 
     most_views = 1
 
-    def __init__(self, name: str, restoration: Restoration | None, respelling: Respelling | None) -> None:
-        self.name, self.restoration, self.respelling = name, restoration, respelling
+    def __init__(
+        self, name: str, forms: Forms, restoration: Restoration | None, respelling: Respelling | None
+    ) -> None:
+        self.name, self.forms, self.restoration, self.respelling = name, forms, restoration, respelling
 
-    def examine_batch(
-        self, items: Sequence[Any], readings: Sequence[Reading], adapter: Any, settings: Settings
-    ) -> list[Repairs]:
+    def examine_batch(self, items: Sequence[Any], readings: Sequence[Reading], *how: Any) -> list[Repairs]:
         """The inquiries take their steps together, so that their trials share batches."""
-        inquiries = [self._inquiry(item, each.raw, adapter) for item, each in zip(items, readings, strict=True)]
+        adapter, _ = how
+        inquiries = [
+            self._inquiry(item, each.raw, adapter) for item, each in zip(items, readings, strict=True)
+        ]
         found: dict[Inquiry, Repairs] = {}
         replies: dict[Inquiry, Any] = dict.fromkeys(inquiries)
         while replies:
@@ -58,62 +62,70 @@ class EntityRepair(Repair):
     def _inquiry(self, item: Passage, raw: Tensor, adapter: EntityAdapter) -> Inquiry:
         known = {item.text: replace(item, raw=raw)}
 
-        def hints_from(text: str) -> Generator[Passage, Tensor, Hints]:
-            """By the characters of the item, whichever text the model is shown."""
-            if text not in known:
-                passage = adapter.copy_of(item, text, self.name).item
-                known[text] = replace(passage, raw=(yield passage))
-            shown = known[text]
-            assert shown.raw is not None
-            hints, places = hints_by_character(shown, shown.raw, adapter.labels or ()), places_in(shown.text, item.text)
-            return np.where(places == NOWHERE, 0.0, np.append(hints, 0.0)[places])
+        def hints_from(shown: str, text: str) -> Generator[Passage, Tensor, Hints]:
+            """By the characters of `text`, when the model is shown a text much like it."""
+            if shown not in known:
+                passage = adapter.copy_of(item, shown, self.name).item
+                known[shown] = replace(passage, raw=(yield passage))
+            found = hints_by_character(known[shown], adapter.labels or ())
+            return np.append(found, 0.0)[places_in(known[shown].text, text)]
 
-        hints = yield from hints_from(item.text)
-        recased = self._recased(item.text, hints)
-        if recased.styles & MISLEADING:
-            hints = yield from hints_from(item.text.lower())
-            recased = self._recased(item.text, hints)
-        revision = self._respelt(recased.revision, hints)
-        if recased.styles:
+        respelt, is_typo = self._respelt(item.text, (yield from hints_from(item.text, item.text)))
+        text = respelt.text
+
+        def recased(hints: Hints) -> Recased:
+            if self.restoration is None:
+                return Recased(Revision(text), set())
+            # A typo puzzles the model as a name does.
+            return self.restoration.recased(text, np.where(is_typo, hints.clip(max=0), hints).item)
+
+        first = recased(hints := (yield from hints_from(item.text, text)))
+        if first.styles & MISLEADING:
+            first = recased(hints := (yield from hints_from(text.lower(), text)))
+        edits = first.revision.edits
+        if edits:
             # Among restored names, the model can tell which plain words belong to them.
-            second = yield from hints_from(revision.text)
-            is_plain = np.array([letter.islower() for letter in item.text], dtype=bool)
-            for edit in recased.revision.edits:
+            second = yield from hints_from(first.revision.text, text)
+            is_plain = np.array([letter.islower() for letter in text], dtype=bool)
+            for edit in edits:
                 is_plain[edit.start : edit.end] = edit.replacement.islower()
-            hints = np.where(is_plain, hints + _SECOND_LOOK * (second - hints), hints)
-            revision = self._respelt(self._recased(item.text, hints).revision, hints)
+            edits = recased(hints + is_plain * _SECOND_LOOK * (second - hints)).revision.edits
+        revision = respelt.then(edits)
         trials = len(known.keys() - {item.text, revision.text})
         if not revision.edits:
             return Repairs(trials=trials)
         copy = adapter.copy_of(item, revision.text, "+".join(revision.kinds))
         # Models have met headlines in capitals, and may be surer of one than of its copy.
-        damage = 0.0 if recased.styles == {Style.CAPITALS} else _DAMAGE
-        return Repairs([Copy(copy.name, known.get(revision.text, copy.item), *copy[2:])], damage, trials=trials)
+        damage = 0.0 if first.styles == {Style.CAPITALS} else _DAMAGE
+        return Repairs([copy._replace(item=known.get(revision.text, copy.item))], damage, trials=trials)
 
-    def _recased(self, text: str, hints: Hints) -> Recased:
-        if self.restoration is None:
-            return Recased(Revision(text), set())
-        return self.restoration.recased(text, hints.item)
-
-    def _respelt(self, revision: Revision, hints: Hints) -> Revision:
+    def _respelt(self, text: str, hints: Hints) -> tuple[Revision, NDArray[np.bool_]]:
+        """The text with no name touched, and which of its characters belong to typos, mended or not."""
         if self.respelling is None:
-            return revision
-        [(revision,)] = self.respelling.characters(Drafts([(revision,)])).copies
-        text, speller = revision.text, self.respelling.speller
-        has_case = not (revision.original.islower() or revision.original.isupper())
+            return Revision(text), np.zeros(len(text), bool)
+        [(clean,)] = self.respelling.characters(Drafts.of([text])).copies
+        [(spelt,)] = self.respelling.spelling(Drafts.of([clean.text])).likeliest().copies
+        is_caseless = text.islower() or text.isupper()
+        mended, was_typo = [], np.zeros(len(text) + 1, bool)
+        for edit in spelt.edits:
+            typed, place = clean.text[edit.start : edit.end], slice(*clean.source(edit.start, edit.end))
+            if (typed != typed.lower() and not is_caseless) or self._is_name(edit.replacement):
+                continue
+            was_typo[place] = True
+            # Where the user wrote no case, any strange word may be a name.
+            may_be_name = is_caseless or hints[place].max(initial=0) > _NAME_LIKE
+            if not may_be_name or self.forms.is_misspelling(typed.lower()):
+                mended.append(edit)
+        revision = clean.then(mended)
+        return revision, was_typo[places_in(text, revision.text)]
 
-        def may_be_name(edit: Edit) -> bool:
-            """Where the user wrote no case, any strange word may be one."""
-            word = text[edit.start : edit.end]
-            if word != word.lower() or hints[slice(*revision.source(edit.start, edit.end))].max(initial=0) > _NAME_LIKE:
-                return True
-            return not (has_case or speller.is_plain_misspelling(word))
-
-        (respelt,), *_ = self.respelling.spelling(Drafts.of([text])).copies
-        return revision.then(edit for edit in respelt.edits if not may_be_name(edit))
+    def _is_name(self, words: str) -> bool:
+        return any(form.is_listed and form.odds > 0 for form in map(self.forms.of, words.lower().split()))
 
 
 def named(name: str, adapter: EntityAdapter) -> list[Repair]:
     speller = speller_for(adapter)
-    respelling = Respelling(speller, adapter.special_tokens, TextAdapter.reach) if name == "repair" else None
-    return [EntityRepair(name, next(iter(restorations(adapter, speller)), None), respelling)]
+    forms, reach = forms_of(adapter, speller), TextAdapter.reach
+    restoration = Restoration(forms, adapter.special_tokens, reach) if adapter.is_cased else None
+    respelling = Respelling(speller, adapter.special_tokens, reach) if name == "repair" else None
+    return [EntityRepair(name, forms, restoration, respelling)]

@@ -19,7 +19,10 @@ class EntityPipeline(PipelineWrapper):
 
     def for_call(self, arguments: Mapping[str, Any]) -> tuple[Engine, dict[str, Any]]:
         if mapping := arguments.get("offset_mapping"):
-            arguments = {**arguments, "offset_mapping": [mapping] if isinstance(mapping[0], tuple) else mapping}
+            arguments = {
+                **arguments,
+                "offset_mapping": [mapping] if isinstance(mapping[0], tuple) else mapping,
+            }
         engine, finishing = super().for_call(arguments)
         cast(Any, engine.adapter).finishing = finishing
         return engine, finishing

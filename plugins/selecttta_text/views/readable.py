@@ -52,7 +52,9 @@ def rewording(speller: Speller, special_tokens: Collection[str], reach: int) -> 
     return TextRepair("reword", [reword.markup, reword.chat, vocabulary, reword.signs])
 
 
-def readable(speller: Speller, special_tokens: Collection[str], reach: int, is_cased: bool, case: Sequence[Step] = ()) -> TextRepair:
+def readable(
+    speller: Speller, special_tokens: Collection[str], reach: int, is_cased: bool, case: Sequence[Step] = ()
+) -> TextRepair:
     markup, chat, *last = rewording(speller, special_tokens, reach).steps
     characters, spelling, *shouting = respelling(speller, special_tokens, reach, is_cased).steps
     # To a model that learnt from text with no settled spelling, or from its letters, the mess is signal.

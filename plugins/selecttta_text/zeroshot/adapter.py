@@ -59,7 +59,9 @@ class ZeroShotAdapter(TransformerAdapter):
             raise OptionError("name the classes with candidate_labels")
         text = TextAdapter.read(self, given)
         if not isinstance(text, str) or not text:
-            raise InputError(f"zero-shot classification takes one text, not {'a pair' if text else 'an empty one'}")
+            raise InputError(
+                f"zero-shot classification takes one text, not {'a pair' if text else 'an empty one'}"
+            )
         return Question(text, self.template, tuple(self.candidates))
 
     def key(self, item: Any) -> bytes:

@@ -66,5 +66,8 @@ class _Wording(View):
 
     def copies(self, items: Sequence[Question], rngs: Sequence[Generator]) -> list[Copy]:
         places = self.contest.places.tolist()
-        asked = (replace(item, template=self.template, labels=tuple(item.labels[at] for at in places)) for item in items)
+        asked = (
+            replace(item, template=self.template, labels=tuple(item.labels[at] for at in places))
+            for item in items
+        )
         return [Copy(self.name, question, self.contest) for question in asked]
