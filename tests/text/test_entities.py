@@ -268,6 +268,18 @@ def test_names_are_never_respelt(wrapped, change):
         assert "government would definitely" in prediction.views[0].content
 
 
+def test_the_users_words_are_never_respelt(tiny):
+    text = "It is definately so."
+    assert "definitely" in selecttta.wrap(tiny).explain(text)[0].views[0].content.lower()
+    ours = selecttta.wrap(tiny, reference=[["we", "definately", "do"], "A text."])
+    assert not any("definitely" in view.content.lower() for view in ours.explain(text)[0].views)
+    assert ours.engine.identity() != selecttta.wrap(tiny).engine.identity()
+
+
+def test_damage_past_the_last_token_costs_no_pass(wrapped):
+    assert wrapped.explain("It rained. " * 170 + "It was definately\nwet in paris")[0].passes == 1
+
+
 def test_explain_lists_the_entities(wrapped):
     [prediction] = wrapped.explain("we met angela merkel in paris")
     assert prediction.changed

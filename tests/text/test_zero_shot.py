@@ -115,6 +115,12 @@ def test_sound_text_takes_one_pass(plain, asked):
     assert len(asked) == 2 * len(LABELS)
 
 
+def test_a_reference_protects_its_words(plain):
+    ours = selecttta.wrap(plain, candidate_labels=LABELS, reference=["definately a word of ours"])
+    assert not ours.explain("it is definately wrong")[0].views
+    assert ours.engine.identity() != selecttta.wrap(plain, candidate_labels=LABELS).engine.identity()
+
+
 def test_wordings_ask_only_about_the_contenders(plain, asked):
     first, other = (scores(plain(TEXTS[0], LABELS, hypothesis_template=each)) for each in ("{}", "So, {}!"))
     contenders = [label for label, score in first.items() if score >= max(first.values()) / 4][:3]

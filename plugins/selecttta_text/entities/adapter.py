@@ -78,7 +78,7 @@ class EntityAdapter(TransformerAdapter):
         return self.hard_limit is not None and max(passage.lengths) > self.hard_limit
 
     def key(self, item: Any) -> bytes:
-        return json.dumps(item.given).encode()
+        return json.dumps(item.given if isinstance(item, Passage) else item).encode()  # or a reference text
 
     def describe(self, item: Any) -> str:
         return str(item.text)

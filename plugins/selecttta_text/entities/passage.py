@@ -29,6 +29,11 @@ class Passage:
         return self.given if isinstance(self.given, str) else " ".join(self.given)
 
     @property
+    def seen_text(self) -> str:
+        """Up to the end of the last token, where the pipeline may have cut it off."""
+        return self.text[: self.spans.max(initial=0)]
+
+    @property
     def words(self) -> Sequence[tuple[int, int]]:
         """Where the user's own words start and end. A text that came whole has none."""
         return self.chunks[0].get("word_to_chars_map") or ()

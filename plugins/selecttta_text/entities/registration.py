@@ -43,7 +43,7 @@ class Registration(WayBack):
 
 def _sources(original: Passage, copy: Passage) -> NDArray[np.int64]:
     """For each token of the original, the copy's token that holds its first character."""
-    text, altered = (each.text[: each.spans.max()] for each in (original, copy))
+    text, altered = original.seen_text, copy.seen_text
     tokens = _tokens_by_character(copy, set(_CASED_WORD.findall(text)))[places_in(altered, text)].tolist()
     found = (
         next((tokens[at] for at in range(start, end) if tokens[at] != NOWHERE and text[at].strip()), NOWHERE)

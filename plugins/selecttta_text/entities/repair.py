@@ -60,7 +60,8 @@ class EntityRepair(Repair):
         return [found[inquiry] for inquiry in inquiries]
 
     def _inquiry(self, item: Passage, raw: Tensor, adapter: EntityAdapter) -> Inquiry:
-        known = {item.text: replace(item, raw=raw)}
+        typed = item.seen_text
+        known = {typed: replace(item, raw=raw)}
 
         def hints_from(shown: str, text: str) -> Generator[Passage, Tensor, Hints]:
             """By the characters of `text`, when the model is shown a text much like it."""
@@ -70,7 +71,7 @@ class EntityRepair(Repair):
             found = hints_by_character(known[shown], adapter.labels or ())
             return np.append(found, 0.0)[places_in(known[shown].text, text)]
 
-        respelt, is_typo = self._respelt(item.text, (yield from hints_from(item.text, item.text)))
+        respelt, is_typo = self._respelt(typed, (yield from hints_from(typed, typed)))
         text = respelt.text
 
         def recased(hints: Hints) -> Recased:
@@ -79,7 +80,7 @@ class EntityRepair(Repair):
             # A typo puzzles the model as a name does.
             return self.restoration.recased(text, np.where(is_typo, hints.clip(max=0), hints).item)
 
-        first = recased(hints := (yield from hints_from(item.text, text)))
+        first = recased(hints := (yield from hints_from(typed, text)))
         if first.styles & MISLEADING:
             first = recased(hints := (yield from hints_from(text.lower(), text)))
         edits = first.revision.edits
@@ -91,7 +92,7 @@ class EntityRepair(Repair):
                 is_plain[edit.start : edit.end] = edit.replacement.islower()
             edits = recased(hints + is_plain * _SECOND_LOOK * (second - hints)).revision.edits
         revision = respelt.then(edits)
-        trials = len(known.keys() - {item.text, revision.text})
+        trials = len(known.keys() - {typed, revision.text})
         if not revision.edits:
             return Repairs(trials=trials)
         copy = adapter.copy_of(item, revision.text, "+".join(revision.kinds))

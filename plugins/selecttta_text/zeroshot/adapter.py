@@ -65,6 +65,8 @@ class ZeroShotAdapter(TransformerAdapter):
         return Question(text, self.template, tuple(self.candidates))
 
     def key(self, item: Any) -> bytes:
+        if not isinstance(item, Question):
+            return super().key(item)  # a reference text
         return json.dumps([item.text, item.hypotheses]).encode()
 
     def describe(self, item: Any) -> str:
