@@ -26,7 +26,7 @@ from selecttta.evaluation.report import Report
 from selecttta.evaluation.sweep import joined
 from selecttta.evaluation.traces import Trace, trace
 from selecttta.hooks import Record, Source, is_missing
-from selecttta.loading import find_source, load_engine, take_read_options
+from selecttta.loading import load_engine, source_with, take_read_options
 from selecttta.method.engine import Engine
 from selecttta.method.outcome import Outcome
 from selecttta.method.roles import Floats
@@ -225,12 +225,12 @@ def open_study(
         raise OptionError(f"sample must be at least 1, not {sample!r}")
     source: Source | None
     if isinstance(data, str | os.PathLike):
-        source = find_source(os.fspath(data), options.pop("task", None))
+        source = source_with(os.fspath(data), model, options)
         records = list(source.read(os.fspath(data), labelled=True, **take_read_options(source, options)))
     else:
         records = _paired_up(list(data), targets)
         is_named = model is None or isinstance(model, str | os.PathLike)
-        source = find_source(str(records[0].input), options.get("task")) if is_named and records else None
+        source = source_with(str(records[0].input), model, options) if is_named and records else None
     numbers: Sequence[int] = range(1, len(records) + 1)
     if sample is not None and sample < len(records):
         numbers = sorted(random.Random(0).sample(numbers, sample))
