@@ -11,6 +11,7 @@ import numpy as np
 import selecttta
 from selecttta.assembly import with_settings
 from selecttta.evaluation.cache import cached
+from selecttta.evaluation.paired import compare
 
 SST2_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
@@ -81,3 +82,19 @@ class DoItYourself:
         labels = self.pipe.model.config.id2label.values()
         scores = [{entry["label"]: entry["score"] for entry in result} for result in results]
         return [[score[label] for label in labels] for score in scores]
+
+
+def quoted_half(data, name, split=None):
+    """The second half of a shuffled set. The default's rules and weights were chosen on the first."""
+    inputs, labels = read_split(data, name, split)
+    return inputs[len(inputs) // 2 :], labels[len(inputs) // 2 :]
+
+
+def change(values, baseline, scale=100, digits=2):
+    [found] = compare(np.asarray(values, float), np.asarray(baseline, float))
+    mean, low, high = (f"{scale * each:+.{digits}f}" for each in found[:3])
+    return f"{mean} [{low}, {high}]"
+
+
+def fixed_and_broken(right, was_right):
+    return f"{np.sum(right > was_right)} / {np.sum(right < was_right)}"

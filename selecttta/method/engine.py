@@ -5,7 +5,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,10 @@ from selecttta.method.adapter import Adapter
 from selecttta.method.copies import Copy, Reading, Restored
 from selecttta.method.evidence import Evidence, Row
 from selecttta.method.heads import Head
-from selecttta.method.mixing import Aggregator, mix, stta
+from selecttta.method.judge import Judge
+from selecttta.method.mixing import Aggregator, mix, shares, stta
 from selecttta.method.outcome import Outcome, ViewRun
-from selecttta.method.views import Repair, View, take_turns
+from selecttta.method.views import Repair, Repairs, View, take_turns
 from selecttta.seeds import generator_for
 from selecttta.settings import Settings
 from selecttta.tensors import grouped, stacked
@@ -38,6 +39,7 @@ class _Case:
     """Repaired copies, then the views that will make the others when their turn comes."""
     damage: float
     trials: int
+    judge: Judge | None = None
     views: list[ViewRun] = field(default_factory=list)
     keys_run: set[bytes] = field(default_factory=set)
     outcome: Outcome = field(init=False)
@@ -54,7 +56,7 @@ class _Case:
         """Equal for cases that can share a cohort."""
         raw, features, _ = self.reading
         outputs = self.head, raw.shape, raw.dtype, getattr(features, "shape", None)
-        return outputs, len(self.plan), self.is_repaired
+        return outputs, len(self.plan), self.is_repaired, self.judge
 
     def note(self, copy: Copy, key: bytes | None) -> None:
         is_new = key is None or (key != self.key and key not in self.keys_run)
@@ -77,10 +79,11 @@ class _Cohort:
     def release(self, going_on: Sequence[bool], rule: Settings | None) -> bool:
         """Give the other cases their outcomes and drop them. Returns whether any case is left."""
         shared = self.evidence
+        weights = rule and cache(partial(shares, shared, rule))
         for place, case in enumerate(self.cases):
             if not going_on[place]:
                 case.outcome = Outcome(
-                    case.adapter, case.item, case.reading, case.views, shared, place, case.trials, rule
+                    case.adapter, case.item, case.reading, case.views, shared, place, case.trials, weights
                 )
         staying = [place for place, goes_on in enumerate(going_on) if goes_on]
         if 0 < len(staying) < len(self.cases):
@@ -158,16 +161,17 @@ class Engine:
     def _run_together(self, items: list[Any]) -> list[Outcome]:
         known: dict[bytes, Reading] = {}
         readings = _read(self.adapter.run, items, self._keys(items), known)
-        cases = [self._plan(item, reading) for item, reading in zip(items, readings, strict=True)]
+        repairs = self.repairs if self.settings.n_views != 0 else ()
+        found = [each.examine_batch(items, readings, self.adapter, self.settings) for each in repairs]
+        cases = list(map(self._plan, items, readings, *found))
         cohorts = [self._cohort(alike) for alike in grouped(cases, _Case.kind)]
         rule = self.settings if self.aggregator is stta else None
         while cohorts := [cohort for cohort in cohorts if cohort.release(self._going_on(cohort), rule)]:
             self._run_round(cohorts, known)
         return [case.outcome for case in cases]
 
-    def _plan(self, item: Any, reading: Reading) -> _Case:
+    def _plan(self, item: Any, reading: Reading, *found: Repairs) -> _Case:
         adapter, head, n_views = self.adapter, self.adapter.head(reading), self.settings.n_views
-        found = [each.examine(item, reading, adapter, self.settings) for each in self.repairs if n_views != 0]
         repaired = [Copy(*copy) for each in found for copy in each.views]
         trials = sum(each.trials for each in found)
         if not repaired:
@@ -176,13 +180,15 @@ class Engine:
             return _Case(adapter, item, reading, head, turns, 0.0, trials)
         # Random edits of a damaged input keep its damage, and would outvote the repairs.
         plan: list[Copy | View] = [*repaired, *(view for view in self.views if not view.random)]
-        return _Case(adapter, item, reading, head, plan[:n_views], max(each.damage for each in found), trials)
+        worst = max(found, key=lambda each: (each.damage, bool(each.views)))
+        return _Case(adapter, item, reading, head, plan[:n_views], worst.damage, trials, worst.judge)
 
     def _cohort(self, cases: Sequence[_Case]) -> _Cohort:
         readings = [case.reading for case in cases]
         head = cases[0].head
         rows = _rows(head, [((stacked([reading.raw for reading in readings]), None), readings)])
-        judge = next((repair.judge for repair in self.repairs if repair.judge), self.adapter.judge)
+        judges = [cases[0].judge, *(repair.judge for repair in self.repairs)]
+        judge = next(filter(None, judges), self.adapter.judge)
         evidence = Evidence.begin(head, judge, rows, np.array([case.damage for case in cases]))
         is_gated = self.settings.adaptive and not (head.is_values or cases[0].is_repaired)
         return _Cohort(cases, is_gated, evidence)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from selecttta.method.evidence import Evidence
@@ -26,6 +27,10 @@ class Judge:
     def votes(self, evidence: Evidence) -> Floats:
         """`[inputs, views]`: the share of its vote that each view keeps."""
         return np.ones((len(evidence.damage), evidence.n_views))
+
+    def verdict(self, evidence: Evidence, blended: Tensor) -> Tensor:
+        """The last word on what the roles have blended."""
+        return blended
 
     def confidence(self, evidence: Evidence) -> Floats:
         counts = np.array(evidence.focus.counts)

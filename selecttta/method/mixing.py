@@ -34,7 +34,8 @@ def blend(evidence: Evidence, kept: Tensor, alpha: float | Tensor) -> Tensor:
         kept = kept * torch.from_numpy(votes)
         best = kept.amax(-1).to(original)
         alpha = _against(alpha, best.reshape(*best.shape[:-1], 1, -1, *space))
-    return original.lerp(evidence.mean(weights=torch.nn.functional.pad(kept, (1, 0))), 1 - alpha)
+    views = evidence.mean(weights=torch.nn.functional.pad(kept, (1, 0)))
+    return evidence.judge.verdict(evidence, original.lerp(views, 1 - alpha))
 
 
 def _against(weight: Any, best_vote: Any) -> Any:

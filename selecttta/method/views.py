@@ -113,6 +113,8 @@ class Repairs(NamedTuple):
     """Views that suit this input if it gets no copies. They wait behind the gate."""
     trials: int = 0
     """Passes that the repair has spent on finding its copies."""
+    judge: Judge | None = None
+    """For this input alone, in place of the repair's."""
 
 
 class Repair:
@@ -124,6 +126,10 @@ class Repair:
     """For a kind in its copies' names, how `evaluate` ends "12% of your inputs ...", if not "had" it."""
     judge: Judge | None = None
     """Takes the place of the adapter's."""
+
+    def examine_batch(self, items: Sequence[Any], readings: Sequence[Reading], *how: Any) -> list[Repairs]:
+        """Define this in place of `examine` where the trials of many inputs can share a batch."""
+        return [self.examine(*each, *how) for each in zip(items, readings, strict=True)]
 
     def examine(self, item: Any, reading: Reading, adapter: Any, settings: Settings) -> Repairs:
         """Define this in place of `propose` to see the first pass too. Its copies are ready to run."""

@@ -13,14 +13,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from selecttta import InputError, ModelError, OptionError, Reading
+from selecttta import InputError, ModelError, OptionError, Reading, Repair, View
 from selecttta.errors import first_line
 from selecttta.forward import device_of, frozen, lock_for, run_packed, watchable, watching
 from selecttta_hf.kernels import fast_linear_layers
 from selecttta_hf.pipelines import labels_of, outputs_of, outputs_under, refuse_own
 from selecttta_text.models.adapter import TextAdapter
 from selecttta_text.models.ending import Ending
+from selecttta_text.repair.literacy import Literacy, TokenizerLiteracy
 from selecttta_text.views.neighbours import EmbeddingNeighbours, Neighbours, whole_words
+from selecttta_text.views.windows import Overflow
 from selecttta_text.words import Item, texts_of
 
 Encoding = Mapping[str, list[int]]
@@ -51,6 +53,7 @@ PADDING_SAFE = frozenset(
 _LIBRARIES = ("torch", "transformers", "peft", "bitsandbytes")
 _PADDING_PER_BATCH = {"cpu": 32, "accelerator": 4096}  # about what one more forward call costs
 _CHARACTERS_PER_CALL = 2**18  # a tokenizer holds every token of a call, even those it cuts off
+_LONE_SPACES = ("Ġ", "▁")
 _NO_LIMIT = 10**6  # a tokenizer without a limit reports a huge one
 
 
@@ -119,6 +122,36 @@ class TransformerAdapter(TextAdapter):
         length = len(self._encode([item], **overrides)[0]["input_ids"])
         return length if length > limit else None
 
+    def literacy(self, examples: Sequence[str]) -> Literacy:
+        return TokenizerLiteracy(self.known_tokens, self.vocabulary, examples)
+
+    def known_tokens(self, piece: str) -> list[int | None]:
+        ids = self._whole(f" {piece}")["input_ids"]
+        spoken = [each for each in ids if self.tokenizer.convert_ids_to_tokens(each) not in _LONE_SPACES]
+        return [None if each == self.tokenizer.unk_token_id else each for each in spoken]
+
+    def _whole(self, text: str, **arguments: Any) -> Mapping[str, Any]:
+        """Every token of a text, and no special one."""
+        with lock_for(self.tokenizer):
+            return dict(self.tokenizer(text, add_special_tokens=False, verbose=False, **arguments))
+
+    def offer(self, item: Item, view: View | Repair) -> Item | Overflow:
+        """A repair that makes windows gets the tokens of an input that this call truncates."""
+        limit = self.tokenizer_arguments.get("max_length") or self.usual_limit
+        if not (limit and getattr(view, "makes_windows", False)):
+            return item
+        if not self.length_over(item, limit, truncation=False) or self.length_over(item, limit):
+            return item
+        texts = texts_of(item)
+        room = limit - self.tokenizer.num_special_tokens_to_add(pair=len(texts) > 1)
+        return Overflow(texts, list(map(self._token_starts, texts)), room)
+
+    def _token_starts(self, text: str) -> list[int]:
+        if self.tokenizer.is_fast:
+            return [start for start, _ in self._whole(text, return_offsets_mapping=True)["offset_mapping"]]
+        count = len(self._whole(text)["input_ids"])  # A tokenizer in Python gives no offsets.
+        return [len(text) * index // count for index in range(count)]
+
     def fingerprint(self) -> str | None:
         if (weights := super().fingerprint()) is None:
             return None
@@ -134,6 +167,9 @@ class TransformerAdapter(TextAdapter):
             # `read` has refused over-long inputs, so this is a view that grew.
             if self.hard_limit and len(encoding["input_ids"]) > self.hard_limit:
                 [encodings[index]] = self._encode([items[index]], truncation=True, max_length=self.hard_limit)
+        return self._run_encoded(encodings)
+
+    def _run_encoded(self, encodings: Sequence[Encoding]) -> list[Reading]:
         lengths = [len(encoding["input_ids"]) for encoding in encodings]
         if 0 in lengths:
             raise InputError("this model's tokenizer makes no tokens of an empty text")
@@ -145,7 +181,7 @@ class TransformerAdapter(TextAdapter):
             and 0 <= (pad or 0) < len(self.tokenizer)
         )
         # Without a pad token, a decoder cannot find where each text of a batch ends.
-        most = 1 if pad is None else self.batch_size or len(items)
+        most = 1 if pad is None else self.batch_size or len(encodings)
         # BART and T5 read their answer at the last end token, and want as many of those in each text.
         end = self.config.eos_token_id if getattr(self.config, "is_encoder_decoder", False) else None
         ends = [0 if end is None else encoding["input_ids"].count(end) for encoding in encodings]
@@ -219,7 +255,9 @@ class TransformerAdapter(TextAdapter):
             output = self.model(**inputs)
         if isinstance(output, Mapping):
             output = output.get("logits")
-        logits = output[0] if isinstance(output, tuple) else output
+        return self._readings(output[0] if isinstance(output, tuple) else output, calls)
+
+    def _readings(self, logits: Any, calls: Sequence[tuple[Tensor, Tensor]]) -> list[Reading]:
         if not isinstance(logits, Tensor) or logits.ndim != 2:
             raise ModelError("the model does not return one row of logits per text; is it a classifier?")
         features = _head_input(*calls[-1], logits) if calls else None
