@@ -1,19 +1,25 @@
 import csv
 import json
+import zlib
 
 import numpy as np
 import pytest
 import torch
-from scipy import stats
 from sklearn.metrics import accuracy_score, f1_score, jaccard_score, log_loss
 
 import selecttta
 from selecttta.cli import main
 from selecttta.evaluation.learned import fit_weights
-from selecttta.evaluation.paired import compare
 from selecttta_text.models.estimator import EstimatorAdapter
 
 ATTACK = "<img src=x onerror='document.title=1'> the plot is terrrible"
+FEW = {"candidates": ["repair"]}
+
+
+def coin(texts):
+    """Any edit draws the answer afresh."""
+    heads = [zlib.crc32(text.encode()) / 2**32 for text in texts]
+    return [[1 - each, each] for each in heads]
 
 
 @pytest.fixture(scope="module")
@@ -73,18 +79,6 @@ def test_calibration_error_and_the_other_verdicts():
     assert worse.verdict.startswith("TTA hurts")
 
 
-def test_paired_tests_match_scipy():
-    one_pass, values = np.zeros(50), np.zeros(50)
-    one_pass[:2], values[2:11] = 1, 1
-    [change] = compare(values, one_pass)
-    assert (change.mean, change.rose, change.fell) == (pytest.approx(7 / 50), 9, 2)
-    assert change.p_value == pytest.approx(stats.binomtest(2, 11).pvalue)
-    assert change.low < change.mean < change.high
-    before, after = np.random.default_rng(0).random((2, 12))
-    [change], reference = compare(after, before), stats.ttest_rel(after, before)
-    assert change[1:4] == pytest.approx((*reference.confidence_interval(), reference.pvalue))
-
-
 def test_labels_match_by_name_or_index_and_a_mismatch_lists_both(estimator, reviews):
     texts, labels = reviews
     for targets in (
@@ -96,6 +90,111 @@ def test_labels_match_by_name_or_index_and_a_mismatch_lists_both(estimator, revi
         )
     with pytest.raises(selecttta.InputError, match="'neg', 'pos'.*'negative', 'positive'"):
         selecttta.evaluate(texts, targets=[label[:3] for label in labels], model=estimator)
+
+
+def named_by_text(labels):
+    """A model that answers each text, a number, with the class of that index."""
+    rows = np.eye(len(labels))
+    model = {"model": lambda texts: rows[list(map(int, texts))], "outputs": "probabilities"}
+    return {**model, "task": "text-classification", "labels": labels, "n_views": 0}
+
+
+def test_classes_that_differ_only_in_case_stay_apart():
+    given = named_by_text(["A", "a", "b"])
+    assert selecttta.evaluate(["0", "1", "2"], targets=["A", "a", "B"], **given)["single"]["accuracy"] == 1
+    assert selecttta.evaluate(["0", "1"], targets=["a", "A"], **given)["single"]["accuracy"] == 0
+    with pytest.raises(selecttta.InputError, match="'AB'"):
+        selecttta.evaluate(["0"], targets=["AB"], **named_by_text(["Ab", "aB"]))
+
+
+def test_numbers_are_read_as_the_numbers_in_names_unless_they_can_only_be_indices():
+    given = named_by_text(["1 star", "2 stars", "3 stars"])
+    report = selecttta.evaluate(["0", "1"], targets=[1, 2.0], **given)
+    assert report["single"]["accuracy"] == 1
+    assert "1 is '1 star', 2 is '2 stars'" in report.notes[0]
+    # The one 0 tells that these are indices, whether or not the sample holds it.
+    indices = [0, *[1, 2] * 10]
+    report = selecttta.evaluate(list(map(str, indices)), targets=indices, sample=3, **given)
+    assert 1 not in [row["record"] for row in report["rows"]]
+    assert report["single"]["accuracy"] == 1
+
+
+def test_the_report_says_what_was_found_and_shows_the_copy_behind_each_change(estimator, typos, tmp_path):
+    texts, labels = [*typos[0], "", "the film is 😍"], [*typos[1], "negative", "positive"]
+    data = as_file(tmp_path / "a.csv", texts, labels)
+    data.chmod(0o600)
+    report = selecttta.evaluate(data, model=estimator, json=tmp_path / "a.json", methods=())
+    stored = json.loads((tmp_path / "a.json").read_text())
+    assert stored == report.as_dict()
+    assert (tmp_path / "a.json").stat().st_mode & 0o077 == 0
+    assert "the film" not in json.dumps(stored)
+
+    del texts[-2], labels[-2]
+    answers = selecttta.wrap(estimator).explain(texts)
+    assert [row["record"] for row in stored["rows"]] == [*range(1, 61), 62]
+    for row, answer, label in zip(stored["rows"], answers, labels, strict=True):
+        assert (row["single"]["answer"], row["selecttta"]["answer"]) == (answer.original_label, answer.label)
+        assert (row["truth"], row["passes"], bool(row["copy"])) == (label, answer.passes, answer.changed)
+    assert len(report.changed) == sum(answer.changed for answer in answers) > 5
+    for each in report.changed:
+        answer = answers[texts.index(each.input)]
+        assert (each.lead.text, answer.label) in [(view.content, view.label) for view in answer.views]
+
+    misspelt = [row for row in stored["rows"] if "spelling" in row["found"]]
+    fixed = sum(row["effect"] == "fixed" for row in misspelt)
+    assert f"{len(misspelt) / 61:.0%} of your inputs had misspellings: {fixed} fixed, 0 broken" in str(report)
+    assert "2% of your inputs had emoji: " in str(report)
+    by_class = f1_score(labels, [answer.label for answer in answers], average=None)
+    assert [each["selecttta"]["f1"] for each in stored["classes"]] == pytest.approx(by_class)
+    assert sum(each["fixed"] for each in stored["classes"]) == stored["selecttta"]["fixed"]
+
+    assert (stored["model"]["task"], stored["data"]["source"]) == ("text-classification", str(data))
+    assert (stored["settings"]["views"], stored["versions"]["numpy"]) == (["readable"], np.__version__)
+    digests = [
+        selecttta.evaluate(texts, targets=each, model=estimator, n_views=0)["data"]["sha256"]
+        for each in (labels, labels[::-1])
+    ]
+    assert stored["data"]["sha256"] == digests[0] != digests[1]
+
+
+def test_a_view_gets_the_credit_only_for_the_changes_that_it_made():
+    def model(texts):
+        return [[0.01, 0.99] if text.isupper() else [0.55, 0.45] for text in texts]
+
+    given = {"model": model, "task": "text-classification", "views": [str.title, str.upper], "n_views": 2}
+    report = selecttta.evaluate(["a film", "a plot"], targets=[1, 0], aggregate="mean", **given)
+    assert [(kind.name, kind.fixed, kind.broken) for kind in report.kinds] == [
+        ("title", 0, 0),
+        ("upper", 1, 1),
+    ]
+    assert report["settings"]["views"] == ["title", "upper"]
+
+
+def test_over_several_seeds_fixed_less_broken_is_the_change(reviews):
+    given = {"model": coin, "task": "text-classification", "views": "swap", "n_views": 2, "aggregates": []}
+    report = selecttta.ablate(reviews[0], targets=[1] * 60, seeds=[0, 1, 2], roles="gold", **given)
+    assert len(set(report["selecttta"]["change_by_seed"])) > 1
+    for figures in map(report.figures, report.results):
+        assert figures["change"] == pytest.approx((figures["fixed"] - figures["broken"]) / 60)
+
+
+def test_ablate_starts_from_the_default_and_varies_its_kinds(estimator, typos):
+    texts, labels = [*typos[0][:20], "<b>the cast</b> is tedious"], [*typos[1][:20], "negative"]
+    report = selecttta.ablate(texts, targets=labels, model=estimator, preset="default", aggregates=[])
+    rows = {(each.group, each.name): each.metrics["log_loss"] for each in report.results}
+    for row, settings in {
+        ("", "selecttta"): {},
+        ("", "stta"): {"adaptive": False},
+        ("judge", "original"): {"adaptive": False},
+        ("number of views", "stta, 2"): {"n_views": 2},
+        ("kind of view", "only spelling"): {"views": "repair"},
+        ("kind of view", "without spelling"): {"views": "reword"},
+    }.items():
+        assert rows[row] == pytest.approx(
+            log_loss(labels, selecttta.wrap(estimator, **settings).predict_proba(texts))
+        )
+    with pytest.raises(selecttta.OptionError, match="familiarity"):
+        selecttta.ablate(texts, targets=labels, model=estimator, judges=["wise"])
 
 
 def test_rows_without_text_or_label_are_counted(tmp_path, estimator):
@@ -163,6 +262,12 @@ def test_the_command_writes_json_csv_and_a_page_that_runs_no_users_text(tmp_path
     assert page.title() == "Does TTA help?"
     assert "<script>document.title=1</script>" in page.inner_text("body")
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+    assert "an excellent" in page.inner_text(".examples")
+    page.set_viewport_size({"width": 1024, "height": 700})
+    assert page.evaluate(
+        "[...document.querySelectorAll('html, .table')].every(e => e.scrollWidth <= e.clientWidth)"
+    )
+    assert "_" not in "".join(page.locator("th").all_inner_texts())
     assert set(requests) <= {"file", "data"}
 
 
@@ -234,7 +339,9 @@ def test_the_cache_runs_each_view_once_and_notices_another_model(tmp_path, estim
 
 def test_tune_saves_what_helps_and_recommends_nothing_otherwise(tmp_path, estimator, reviews, typos):
     config = tmp_path / "tta.json"
-    report = selecttta.tune(typos[0], targets=typos[1], model=estimator, out=config, budget=2, words={"zorb"})
+    report = selecttta.tune(
+        typos[0], targets=typos[1], model=estimator, out=config, budget=2, words={"zorb"}, **FEW
+    )
     assert json.loads(config.read_text())["words"] == ["zorb"]
     assert report["selecttta"]["accuracy"] > report["single"]["accuracy"] + 0.1
     assert report["selecttta"]["passes"] <= 2
@@ -245,15 +352,42 @@ def test_tune_saves_what_helps_and_recommends_nothing_otherwise(tmp_path, estima
         ]
         > 5
     )
-    for data, budget in ((reviews, 4), (typos, 1)):
-        report = selecttta.tune(data[0], targets=data[1], model=estimator, out=config, budget=budget)
-        assert "no TTA" in report.verdict
-        assert selecttta.wrap(estimator, config=config).settings.n_views == 0
+    report = selecttta.tune(typos[0], targets=typos[1], model=estimator, out=config, budget=1, **FEW)
+    assert "no TTA, as the default is over the budget" in report.verdict
+    assert selecttta.wrap(estimator, config=config).settings.n_views == 0
+    report = selecttta.tune(reviews[0], targets=reviews[1], model=estimator, out=config, **FEW)
+    assert "keep the default" in report.verdict
+    assert selecttta.wrap(estimator, config=config).settings == selecttta.wrap(estimator).settings
 
 
-def test_tune_does_not_mistake_luck_for_gain(tiny_pipeline, reviews):
-    coin_tosses = np.random.default_rng(0).integers(2, size=len(reviews[0]))
-    report = selecttta.tune(reviews[0], targets=coin_tosses, model=tiny_pipeline(num_labels=2), budget=17)
+def test_tune_does_not_mistake_luck_for_gain_with_any_seed(reviews):
+    given = {"model": coin, "task": "text-classification", "candidates": ["swap"], "budget": 17}
+    targets = np.random.default_rng(0).integers(2, size=len(reviews[0]))
+    for seeds in ([0, 1], [2]):
+        report = selecttta.tune(reviews[0], targets=targets, seeds=seeds, seed=7, **given)
+        assert "keep the default" in report.verdict
+        assert (report.config["seed"], report["seeds"]) == (7, seeds)
+
+
+def test_tune_recommends_random_edits_that_help_with_every_seed(reviews):
+    def wants_a_short_text(texts):
+        return [[0.1, 0.9] if len(text.split()) < 4 else [0.6, 0.4] for text in texts]
+
+    given = {"model": wants_a_short_text, "task": "text-classification"}
+    report = selecttta.tune(reviews[0][:20], targets=[1] * 20, candidates=["swap", "delete"], **given)
+    assert report.verdict.startswith("TTA helps")
+    assert report.config["views"] == ("delete",)
+    assert (report["default"]["accuracy"], report["selecttta"]["accuracy"]) == (0, 1)
+    assert selecttta.wrap(**given, **report.config | {"seed": 9}).explain("the film is good").label == "1"
+
+
+def test_tune_turns_off_a_default_that_does_harm(typos):
+    def reads_typos(texts):
+        return [[0.4, 0.6] if text in typos[0] else [0.99, 0.01] for text in texts]
+
+    given = {"model": reads_typos, "task": "text-classification", "candidates": ["repair"]}
+    report = selecttta.tune(typos[0][1::2], targets=[1] * 30, **given)
+    assert "no TTA, as the default did harm" in report.verdict
     assert report.config["n_views"] == 0
 
 

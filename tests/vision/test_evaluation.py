@@ -1,14 +1,18 @@
 """evaluate, ablate and tune on folders of images."""
 
+import io
 import json
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, log_loss
 
 import selecttta
+from benchmarks.vision import harmless
+from selecttta.familiarity import Familiarity
+from selecttta_vision.rescue.repairs import MaskRescue
 
 
 def left_eye(images):
@@ -43,7 +47,7 @@ def masks(tmp_path):
     return tmp_path / "cells", {"model": lopsided}
 
 
-@pytest.mark.parametrize(("kind", "measure"), [("photos", "accuracy"), ("masks", "dice")])
+@pytest.mark.parametrize(("kind", "measure"), [("photos", "accuracy"), ("masks", "foreground_dice")])
 def test_the_three_commands_find_that_a_flip_helps(request, tmp_path, kind, measure):
     folder, model = request.getfixturevalue(kind)
 
@@ -95,3 +99,96 @@ def test_every_row_of_every_command_is_tiled(masks, tmp_path):
     )
     assert tuned["selecttta"]["dice"] > tuned["single"]["dice"]
     assert json.loads((tmp_path / "tuned.json").read_text())["tile"] == 4
+
+
+@pytest.mark.parametrize(
+    ("labels", "scored"),
+    [
+        (None, [1, 2]),
+        (["LABEL_0", "LABEL_1", "LABEL_2"], [1, 2]),
+        (["cell", "wall", "Background"], [0, 1]),
+        (["sky", "road", "car"], [0, 1, 2]),
+    ],
+)
+def test_the_verdict_on_masks_leaves_out_the_background(labels, scored):
+    images, masks = torch.randn(2, 3, 8, 8), torch.randint(3, (2, 8, 8))
+    given = {"model": lambda batch: batch, "task": "segmentation", "labels": labels, "n_views": 0}
+    report = selecttta.evaluate(list(images), targets=list(masks), **given)
+    by_class = np.array(
+        [
+            f1_score(m.flatten(), i.argmax(0).flatten(), average=None)
+            for i, m in zip(images, masks, strict=True)
+        ]
+    )
+    assert report["metric"] == "foreground_dice"
+    assert report["single"]["foreground_dice"] == pytest.approx(by_class[:, scored].mean())
+    assert report["single"]["dice"] == pytest.approx(by_class.mean())
+
+
+@pytest.fixture(scope="module")
+def cells():
+    """A small network with batch norms, and images for it of which every other one is dark."""
+    rng = np.random.default_rng(0)
+    masks = (harmless.discs(rng, 6) for _ in range(46))
+    images, masks = harmless.Problem.of((harmless.field(rng, mask, 0.35, 0.3, 0.08), mask) for mask in masks)
+    model = harmless.trained(harmless.Problem(images[6:], masks[6:]), 40)
+    images[:6:2] /= 4
+    return model, images[:6], masks[:6]
+
+
+@pytest.mark.parametrize("tiling", [{}, {"tile": 32, "halo": 8}])
+def test_figures_under_the_rescue_equal_the_wrappers(cells, tiling, tmp_path, monkeypatch):
+    model, images, masks = cells
+    given = {"model": model, "task": "segmentation", **tiling}
+
+    def wrapped(**settings):
+        answers = selecttta.wrap(**given | settings).explain(list(images))
+        pairs = zip(masks, answers, strict=True)
+        return pytest.approx(
+            np.mean([f1_score(m.flatten(), a.mask.ravel(), zero_division=1) for m, a in pairs])
+        )
+
+    study = {"data": list(images), "targets": list(masks), **given}
+    evaluated = selecttta.evaluate(**study, methods=["mean"])
+    assert evaluated["selecttta"]["foreground_dice"] == wrapped() != wrapped(n_views=0).expected
+    assert evaluated["mean"]["foreground_dice"] == wrapped(adaptive=False, aggregate="mean")
+    assert evaluated.findings[0] == "50% of your inputs were dark: 3 fixed, 0 broken"
+    lead = evaluated.changed[0].lead
+    assert lead.name.startswith("dark: ")
+    brightness = [np.mean(Image.open(io.BytesIO(each))) for each in (lead.original_picture, lead.picture)]
+    assert 2 * brightness[0] < brightness[1]
+
+    # The first sweep fills the cache with passes that lack what the rescue needs.
+    sweep = {"out": tmp_path, "roles": "bonus", "alphas": [0.25], "aggregates": []}
+    selecttta.ablate(**study, **sweep, views="hflip", judges=[])
+    report = selecttta.ablate(**study, **sweep, preset="default")
+    rows = {(each.group, each.name): each.metrics["foreground_dice"] for each in report.results}
+    assert rows["", "selecttta"] == wrapped()
+    assert rows["", "stta"] == rows["judge", "familiarity"] == wrapped(adaptive=False)
+    assert rows["alpha", "0.25"] == wrapped(adaptive=False, alpha=0.25)
+    assert rows["roles", "bonus"] == wrapped(adaptive=False, roles="bonus")
+    for count in (1, 2):
+        assert rows["number of views", f"stta, {count}"] == wrapped(adaptive=False, n_views=count)
+    assert rows["kind of view", "without dark"] < 0.7 * rows["kind of view", "only dark"]
+
+    tuned = selecttta.tune(**study, candidates=["rescue"], budget=50)
+    assert tuned["selecttta"]["foreground_dice"] == wrapped(**tuned.config)
+    assert tuned["default"]["passes"] == pytest.approx(evaluated["selecttta"]["passes"])
+
+    monkeypatch.setattr(MaskRescue, "judge", selecttta.Judge())
+    assert rows["judge", "original"] == wrapped(adaptive=False) != rows["", "stta"]
+
+
+def test_a_sweep_hides_later_views_from_a_judge_that_compares_them(classifier):
+    class Turns(selecttta.Repair):
+        judge, most_views = Familiarity(), 3
+
+        def propose(self, pixels):
+            return selecttta.Repairs([(f"turn({turns})", pixels.rot90(turns, (1, 2))) for turns in (1, 2, 3)])
+
+    images, targets = 30 * torch.randn(5, 3, 12, 12), range(5)
+    given = {"model": classifier, "task": "image-classification", "views": Turns()}
+    report = selecttta.ablate(list(images), targets=targets, aggregates=[], **given)
+    for row in report["number of views"]:
+        scores = selecttta.wrap(**given, n_views=row["n_views"])(images).double().softmax(1)
+        assert row["log_loss"] == pytest.approx(log_loss(targets, scores), abs=1e-5)

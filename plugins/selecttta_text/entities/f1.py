@@ -1,6 +1,6 @@
 """Scores entities for `evaluate`, `ablate` and `tune`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,6 +101,9 @@ class EntityF1(Scorer):
             if claimed + true:
                 metrics[f"f1_{kind}"] = float(2 * right / (claimed + true))
         return metrics
+
+    def by_class(self, tallies: Floats) -> Iterable[tuple[str, Floats, Floats, Floats]]:
+        return zip(self.kinds, *np.split(tallies.T, 3), strict=True)
 
     def describe(self, tally: Floats) -> str:
         right, claimed, true = map(int, _totals(tally))

@@ -20,6 +20,7 @@ from selecttta_text.repair.drafts import Drafts
 from selecttta_text.repair.respelling import Respelling
 from selecttta_text.revision import Revision
 from selecttta_text.views.named import speller_for
+from selecttta_text.views.readable import TextRepair
 
 _DAMAGE = 0.25  # the copy wins unless the model doubts it
 _SECOND_LOOK = 0.7  # the share of a plain word's hint that comes from seeing it among restored names
@@ -33,7 +34,7 @@ Inquiry = Generator[Passage, Tensor, Repairs]
 class EntityRepair(Repair):
     """Makes one copy. Without `restoration` the case stays, and without `respelling` the letters."""
 
-    most_views = 1
+    most_views, findings = 1, TextRepair.findings
 
     def __init__(
         self, name: str, forms: Forms, restoration: Restoration | None, respelling: Respelling | None

@@ -1,6 +1,6 @@
 """The repairs that view names stand for, each a choice among the same steps."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from selecttta import Repair, Repairs
 from selecttta_text.repair.drafts import Drafts, Step
@@ -16,6 +16,16 @@ class TextRepair(Repair):
     """Passes an input through its steps in turn, so that one copy has the benefit of them all."""
 
     most_views = VOTES
+    findings: Mapping[str, str] = {
+        **{kind: f"had {kind}s" for kind in ("emoticon", "hashtag", "handle", "link")},
+        "spelling": "had misspellings",
+        "characters": "had odd characters",
+        "chat": "had chat words",
+        "html": "had HTML",
+        "case": "had unusual letter case",
+        "vocabulary": "had words that the model lacks",
+        "window": "were too long for the model",
+    }
 
     def __init__(self, name: str, steps: Sequence[Step], *, makes_windows: bool = False) -> None:
         self.name, self.steps, self.makes_windows = name, steps, makes_windows
