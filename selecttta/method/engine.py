@@ -77,7 +77,7 @@ class _Cohort:
     def release(self, going_on: Sequence[bool], rule: Settings | None) -> bool:
         """Give the other cases their outcomes and drop them. Returns whether any case is left."""
         shared = self.evidence
-        weights = rule and cache(partial(shares, shared, rule))
+        weights = cache(partial(shares, shared, rule)) if rule else None
         for place, case in enumerate(self.cases):
             if not going_on[place]:
                 case.outcome = Outcome(
