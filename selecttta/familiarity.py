@@ -22,8 +22,8 @@ MANY_CLASSES = 1000
 _AT_HOME = 4.1
 """The lead of a class that the model knows perfectly, in leads that chance would give."""
 _SPREADS = (0.8, 1.5)
-_SHARPNESS = 8
-_INCUMBENCY = 1.05
+_SHARPNESS = 5
+_INCUMBENCY = 1.12
 _SOUND_SHIFT = 0.1
 _NEIGHBOURS = 2
 _NO_VOTE, _FULL_VOTE = 0.75, 0.9
@@ -115,6 +115,10 @@ class Familiarity(Judge):
     def _standing(self, evidence: Evidence) -> Floats:
         """`[inputs, 1 + views]`: 1 for the row that the model knows best."""
         fits = _fits(evidence)
+        # A model may know the damage itself, as it knows a web page around a photo.
+        fits[:, 0] = np.where(_incumbents(evidence), fits[:, 1:].max(1, initial=0), np.inf).clip(
+            max=fits[:, 0]
+        )
         fits[np.arange(len(fits)), _incumbents(evidence)] *= _INCUMBENCY
         # Among few classes the fit says little, and the rows are nearly averaged.
         telling = min(1.0, math.log(evidence.head.classes, MANY_CLASSES)) ** 2

@@ -51,13 +51,13 @@ def test_fit_survives_a_rival_and_the_form_of_the_outputs():
 def test_one_familiar_view_outvotes_the_original_and_all_others():
     answer = outcome_of(leading(0, 8), leading(0, 8.1), leading(0, 7.9), leading(1, 14)).prediction()
     assert answer.label == "1"
-    assert answer.views[2].share > 0.9
+    assert answer.views[2].share > 0.75
 
 
 def test_views_that_the_model_knows_less_leave_the_original_its_answer():
     answer = outcome_of(leading(0, 9), leading(1, 7), leading(1, 7.1), leading(1, 7.2)).prediction()
     assert answer.label == "0"
-    assert sum(view.share for view in answer.views) < 0.15
+    assert sum(view.share for view in answer.views) < 0.2
 
 
 @pytest.mark.parametrize("damage", [0, 0.4])

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from selecttta_vision.rescue.planes import Pixels, each_plane, grey, middle_slice, smoothed
+from selecttta_vision.rescue.planes import Pixels, each_plane, grey, middle_slice, resized, smoothed
 
 BLOCK = 8
 _COSINES = fft.dct(np.eye(BLOCK, dtype=np.float32), axis=0, norm="ortho")
@@ -18,12 +18,16 @@ _RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
 
 
 def speck_share(pixels: Pixels) -> float:
-    """The share of values that stand far outside all of their neighbours, further than noise reaches."""
+    """The share of values that stand far outside all of their neighbours, further than noise reaches.
+
+    It is read in the calmer parts: specks fall everywhere, and a sparkling texture does not.
+    """
     pixels = middle_slice(pixels)
     above = pixels - each_plane(lambda plane: cv2.dilate(plane, _RING), pixels)
     below = each_plane(lambda plane: cv2.erode(plane, _RING), pixels) - pixels
     usual = np.median(np.abs(pixels - median(pixels))[:, ::2, ::2])
-    return float((np.maximum(above, below) > max(0.15, 6 * usual)).mean())
+    outlying = (np.maximum(above, below) > max(0.15, 6 * usual)).mean(0, keepdims=True, dtype=np.float32)
+    return float(np.quantile(resized(outlying, (3, 3)), 0.25))
 
 
 def median(pixels: Pixels, side: int = 3) -> Pixels:

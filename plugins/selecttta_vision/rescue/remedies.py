@@ -11,7 +11,7 @@ from selecttta_vision.rescue.planes import Pixels, resized
 
 SMALLEST_SIDE = 24
 """Below this, a picture's own strokes cannot be told from specks, noise or blur."""
-SPECKS = 0.006
+SPECKS = 0.005
 BLOCKS = 1.15
 BLUR = 0.33
 _TINY_SIDE = 112
