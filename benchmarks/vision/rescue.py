@@ -68,8 +68,8 @@ def collect(arguments):
     with open(arguments.answers, "a") as file:
         for number, (path, truth) in enumerate(photos(arguments.data, arguments.split)[: arguments.photos]):
             own = [kind_for(number, round_) for round_ in range(arguments.rounds)]
-            for kind in ("clean", *own, "turned"):
-                with_clean_up = kind in own or (kind == "clean" and number < arguments.cleaned_up)
+            for kind in ("clean", *own, "turned") if number < arguments.damaged else ("clean",):
+                with_clean_up = kind in own
                 if (number, kind) not in found or (with_clean_up and "clean-up" not in found[number, kind]):
                     row = answers(engine, damaged(path, kind), truth, with_clean_up=with_clean_up)
                     found[number, kind] = row
@@ -77,13 +77,14 @@ def collect(arguments):
     return found
 
 
-def report(found, count, rounds):
+def report(found, all_photos, count, rounds):
     def scores(cases, method):
         """`[photos, rounds]`"""
         return np.array([[found[case].get(method, np.nan) for case in each] for each in cases], float)
 
     drawn = [[(number, kind_for(number, round_)) for round_ in range(rounds)] for number in range(count)]
-    groups = {kind: [[(number, kind)] for number in range(count)] for kind in ("clean", "turned")}
+    groups = {"clean": [[(number, "clean")] for number in range(all_photos)]}
+    groups["turned"] = [[(number, "turned")] for number in range(count)]
     for kind in list(KINDS)[1:]:
         groups[kind] = [[case] for each in drawn for case in each if case[1] == kind]
     groups["all damage"] = drawn
@@ -115,10 +116,10 @@ def main():
     parser.add_argument("--split", choices=SPLITS, default="test")
     parser.add_argument("--photos", type=int, default=360)
     parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--cleaned-up", type=int, default=0, help="how many clean photos the rival gets too")
+    parser.add_argument("--damaged", type=int, default=360, help="how many of the photos get damage")
     arguments = parser.parse_args()
     count = len(photos(arguments.data, arguments.split)[: arguments.photos])
-    report(collect(arguments), count, arguments.rounds)
+    report(collect(arguments), count, min(count, arguments.damaged), arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -216,3 +216,23 @@ def test_explain_names_the_fault_marks_what_counted_and_shows_pictures():
     assert mended > 3 * given
     assert answer._repr_html_().count("<img") == 1 + answer.n_views
     assert "<b>" + answer.label[3:] not in answer._repr_html_()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("size", [(1, 1), (2, 90), (25, 31), (70, 64)])
+@pytest.mark.parametrize(
+    "fill", [torch.zeros, torch.ones, torch.rand, lambda shape: 1e4 * torch.randn(shape)]
+)
+def test_odd_images_get_an_answer(size, fill):
+    layers = nn.Sequential(nn.Conv2d(3, 4, 1), nn.BatchNorm2d(4, momentum=None), nn.Conv2d(4, 2, 1))
+    layers(torch.rand(2, 3, 8, 8))
+    pooled = nn.Sequential(nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(12, 1000))
+    image = fill((1, 3, *size))
+    for wrapped in (
+        segmenter(layers),
+        segmenter(layers, tile=16),
+        segmenter(layers, reference=torch.zeros(4, 3, 8, 8)),
+        selecttta.wrap(pooled, task="image-classification"),
+    ):
+        assert wrapped(image).isfinite().all()
+        assert wrapped.explain(image)[0]._repr_html_()
