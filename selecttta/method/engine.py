@@ -5,7 +5,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from selecttta.method.copies import Copy, Reading, Restored
 from selecttta.method.evidence import Evidence, Row
 from selecttta.method.heads import Head
 from selecttta.method.judge import Judge
-from selecttta.method.mixing import Aggregator, mix, stta
+from selecttta.method.mixing import Aggregator, mix, shares, stta
 from selecttta.method.outcome import Outcome, ViewRun
 from selecttta.method.views import Repair, Repairs, View, take_turns
 from selecttta.seeds import generator_for
@@ -56,12 +56,12 @@ class _Case:
         """Equal for cases that can share a cohort."""
         raw, features, _ = self.reading
         outputs = self.head, raw.shape, raw.dtype, getattr(features, "shape", None)
-        return outputs, len(self.plan), self.is_repaired
+        return outputs, len(self.plan), self.is_repaired, self.judge
 
     def note(self, copy: Copy, key: bytes | None) -> None:
         is_new = key is None or (key != self.key and key not in self.keys_run)
         self.keys_run.add(key or b"")
-        self.views.append(ViewRun(copy.name, copy.item, is_new))
+        self.views.append(ViewRun(copy.name, copy.item, is_new, copy is self.plan[len(self.views)]))
 
 
 @dataclass(eq=False)
@@ -79,10 +79,11 @@ class _Cohort:
     def release(self, going_on: Sequence[bool], rule: Settings | None) -> bool:
         """Give the other cases their outcomes and drop them. Returns whether any case is left."""
         shared = self.evidence
+        weights = rule and cache(partial(shares, shared, rule))
         for place, case in enumerate(self.cases):
             if not going_on[place]:
                 case.outcome = Outcome(
-                    case.adapter, case.item, case.reading, case.views, shared, place, case.trials, rule
+                    case.adapter, case.item, case.reading, case.views, shared, place, case.trials, weights
                 )
         staying = [place for place, goes_on in enumerate(going_on) if goes_on]
         if 0 < len(staying) < len(self.cases):

@@ -205,8 +205,8 @@ class ImageAdapter(Adapter):
             digest.update(tensor_bytes(part) if isinstance(part, Tensor) else repr(part.tolist()).encode())
         return digest.digest()
 
-    def picture(self, item: Frame) -> bytes:
-        return thumbnail(item.pixels, item.span)
+    def picture(self, item: Frame) -> Callable[[], bytes]:
+        return thumbnail(item.pixels, item.tile.shared.get(Span) if item.tile else item.span)
 
     def window_for(self, item: Frame) -> int:
         """A few batches' worth, so that large images never pile up with their views."""
