@@ -13,8 +13,9 @@ from selecttta.evaluation.paired import compare
 from selecttta.io import format_table
 
 MODEL = "facebook/bart-large-mnli"
-SIZES = {"tweet_emotion": (150, 50), "ag_news": (80, 30)}  # as written, and with typos
-TIMED = 8
+SIZES = {"tweet_emotion": (150, 40), "ag_news": (80, 30)}  # as written, and with typos
+GATE = 0.2  # wordings for the closest calls only, as any more cost too much to be a default
+TIMED = 6
 
 
 def answers(wrapped, texts, labels, truths):
@@ -41,7 +42,10 @@ def accuracy(plain, data, view_sets):
         lambda _, __, inputs: tokens.append(int(inputs["attention_mask"].sum())), with_kwargs=True
     )
     for views in view_sets:
-        wrapped, one_pass = selecttta.wrap(plain, views=views.split("+")), selecttta.wrap(plain, n_views=0)
+        wrapped, one_pass = (
+            selecttta.wrap(plain, views=views.split("+"), gate=GATE),
+            selecttta.wrap(plain, n_views=0),
+        )
         for state in ("as written", "typos")[: 1 + ("wordings" not in views)]:
             pooled = []
             for name, (clean, with_typos) in SIZES.items():
@@ -81,7 +85,7 @@ def times(plain, data):
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("--views", nargs="+", default=["readable", "wordings", "readable+wordings"])
+    arguments.add_argument("--views", nargs="+", default=["readable", "readable+wordings", "wordings"])
     arguments.add_argument("--times", action="store_true", help="measure times in place of accuracy")
     options = arguments.parse_args()
     plain = pipeline("zero-shot-classification", model=MODEL)
