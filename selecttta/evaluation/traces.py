@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selecttta.method.mixing import shares
 from selecttta.method.outcome import Outcome, ViewRun
 from selecttta.method.roles import Floats
 
@@ -76,4 +75,4 @@ def _pulls(part: Outcome) -> Floats:
         float(((row.probabilities - evidence.original) * move * (1 if row.seen is None else row.seen)).sum())
         for row in evidence.rows[1:]
     ]
-    return np.array(along) * (1 if part.rule is None else shares(evidence, part.rule)[0])
+    return np.array(along) * (1 if part.shares is None else part.shares()[part.place])
