@@ -63,7 +63,7 @@ def _lead(parts: Sequence[Outcome]) -> Lead:
     pulls = [(part, _pulls(part)) for part in parts if part.views]
     part, its_pulls = max(pulls, key=lambda pair: pair[1].max())
     view, adapter = part.views[int(its_pulls.argmax())], part.adapter
-    pictures = map(adapter.picture, (view.item, part.item))
+    pictures = (draw() if draw else None for draw in map(adapter.picture, (view.item, part.item)))
     return Lead(view.name, kinds_of(view), adapter.describe(view.item), *pictures)
 
 

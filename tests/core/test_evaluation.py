@@ -120,7 +120,7 @@ def test_numbers_are_read_as_the_numbers_in_names_unless_they_can_only_be_indice
 
 
 def test_the_report_says_what_was_found_and_shows_the_copy_behind_each_change(estimator, typos, tmp_path):
-    texts, labels = [*typos[0], "", "the film is 😍"], [*typos[1], "negative", "positive"]
+    texts, labels = [*typos[0], "", "the <b>film</b> is charming"], [*typos[1], "negative", "positive"]
     data = as_file(tmp_path / "a.csv", texts, labels)
     data.chmod(0o600)
     report = selecttta.evaluate(data, model=estimator, json=tmp_path / "a.json", methods=())
@@ -143,7 +143,7 @@ def test_the_report_says_what_was_found_and_shows_the_copy_behind_each_change(es
     misspelt = [row for row in stored["rows"] if "spelling" in row["found"]]
     fixed = sum(row["effect"] == "fixed" for row in misspelt)
     assert f"{len(misspelt) / 61:.0%} of your inputs had misspellings: {fixed} fixed, 0 broken" in str(report)
-    assert "2% of your inputs had emoji: " in str(report)
+    assert "2% of your inputs had HTML: 0 fixed, 0 broken" in str(report)
     by_class = f1_score(labels, [answer.label for answer in answers], average=None)
     assert [each["selecttta"]["f1"] for each in stored["classes"]] == pytest.approx(by_class)
     assert sum(each["fixed"] for each in stored["classes"]) == stored["selecttta"]["fixed"]
@@ -168,6 +168,12 @@ def test_a_view_gets_the_credit_only_for_the_changes_that_it_made():
         ("upper", 1, 1),
     ]
     assert report["settings"]["views"] == ["title", "upper"]
+    ablated = selecttta.ablate(["a film"], targets=[1], roles="gold", aggregates=[], **given)
+    losses = {row["name"]: row["log_loss"] for row in ablated["kind of view"]}
+    [answer] = selecttta.wrap(**given | {"views": str.upper, "n_views": 1}, preset="paper").explain(
+        ["a film"]
+    )
+    assert losses["only upper"] == losses["without title"] == pytest.approx(-np.log(answer.probabilities[1]))
 
 
 def test_over_several_seeds_fixed_less_broken_is_the_change(reviews):
@@ -188,7 +194,7 @@ def test_ablate_starts_from_the_default_and_varies_its_kinds(estimator, typos):
         ("judge", "original"): {"adaptive": False},
         ("number of views", "stta, 2"): {"n_views": 2},
         ("kind of view", "only spelling"): {"views": "repair"},
-        ("kind of view", "without spelling"): {"views": "reword"},
+        ("kind of view", "without spelling"): {"n_views": 0},
     }.items():
         assert rows[row] == pytest.approx(
             log_loss(labels, selecttta.wrap(estimator, **settings).predict_proba(texts))
@@ -378,7 +384,9 @@ def test_tune_recommends_random_edits_that_help_with_every_seed(reviews):
     assert report.verdict.startswith("TTA helps")
     assert report.config["views"] == ("delete",)
     assert (report["default"]["accuracy"], report["selecttta"]["accuracy"]) == (0, 1)
-    assert selecttta.wrap(**given, **report.config | {"seed": 9}).explain("the film is good").label == "1"
+    assert (
+        selecttta.wrap(**given, **report.config | {"seed": 9}).explain(["the film is good"])[0].label == "1"
+    )
 
 
 def test_tune_turns_off_a_default_that_does_harm(typos):
