@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Callable
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -101,6 +102,7 @@ def _against_cost(report: Figures, axes: Axes) -> None:
             axes.vlines(result.passes, low, high, color=point.get_color(), alpha=0.35)
     axes.plot(1, 0, marker="s", color="grey", linestyle="", label="one pass")
     axes.set_xlabel("passes per input")
+    axes.set_xlim(right=axes.get_xlim()[1] + 0.6 * np.ptp(axes.get_xlim()))  # Room for the legend.
 
 
 def _roles(report: Figures, axes: Axes) -> None:

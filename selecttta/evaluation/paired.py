@@ -71,13 +71,15 @@ def compare(
     )
     changed = np.count_nonzero(plain.sum(0), axis=1)
     is_binary = (((values == 0) | (values == 1)) & ((one_pass == 0) | (one_pass == 1))).all((0, 2))
-    is_binary &= (by_seed == plain).all((0, 2))
+    is_plain = (by_seed == plain).all((0, 2))
+    is_binary &= is_plain
     # A few changes tell nothing of how large one can be, so the imagined one is the largest possible.
     is_few, is_bounded = changed < FEWEST_CHANGES, is_binary | is_share
     worst = np.where(is_binary | (is_few & is_bounded), -np.abs(differences).max(1, initial=1), np.nan)
+    limit = np.where(is_plain & is_share, -1, -np.inf)
 
     # The upper end is the lower end of the opposite differences.
-    both = _Samples.of(np.vstack([differences, -differences]), np.tile(worst, 2))
+    both = _Samples.of(np.vstack([differences, -differences]), np.tile(worst, 2), np.tile(limit, 2))
     widening = 2**0.5 if is_chosen else 1
     p_value = 2 * special.ndtr(-both.scores(np.zeros(len(both.worst))).reshape(2, -1).max(0) / widening)
     if len(plain) == 1 and not is_chosen:
@@ -95,7 +97,8 @@ def compare(
 
 def scores_above_zero(differences: Floats) -> Floats:
     """How surely the mean of each row of `[rows, examples]` is positive, as a standard normal score."""
-    return _Samples.of(differences, np.full(len(differences), np.nan)).scores(np.zeros(len(differences)))
+    zeros = np.zeros(len(differences))
+    return _Samples.of(differences, zeros + np.nan, zeros - np.inf).scores(zeros)
 
 
 class _Samples(NamedTuple):
@@ -105,9 +108,11 @@ class _Samples(NamedTuple):
     counts: Floats
     worst: Floats
     """Each row's imagined example. With NaN, it mirrors the example that lies furthest out."""
+    limit: Floats
+    """The least that a mirrored one can be."""
 
     @classmethod
-    def of(cls, differences: Floats, worst: Floats) -> "_Samples":
+    def of(cls, differences: Floats, worst: Floats, limit: Floats) -> "_Samples":
         """Sorted, with equal values merged: right-or-wrong answers have three, however many there are."""
         ordered = np.sort(differences, axis=1).astype(float)
         columns = (np.diff(ordered, axis=1, prepend=ordered[:, :1]) > 0).cumsum(1)
@@ -115,12 +120,13 @@ class _Samples(NamedTuple):
         values = ordered[:, -1:].repeat(width, 1)
         values[rows, columns] = ordered
         counts = np.bincount((rows * width + columns).ravel(), minlength=values.size)
-        return cls(values, counts.reshape(values.shape).astype(float), worst)
+        return cls(values, counts.reshape(values.shape).astype(float), worst, limit)
 
     def scores(self, means: Floats, rows: NDArray[np.intp] | slice = slice(None)) -> Floats:
         """The evidence that each row's true mean is above the given one."""
         offsets, worst = self.values[rows] - means[:, None], self.worst[rows]
-        imagined = np.where(np.isnan(worst), -np.abs(offsets).max(1), worst - means)
+        mirrored = np.maximum(-np.abs(offsets).max(1), self.limit[rows] - means)
+        imagined = np.where(np.isnan(worst), mirrored, worst - means)
         counts = np.column_stack([self.counts[rows], np.ones(len(means))])
         return _saddlepoint_scores(np.column_stack([offsets, imagined]), counts)
 
@@ -128,7 +134,7 @@ class _Samples(NamedTuple):
         mean = np.average(self.values, axis=1, weights=self.counts)
         least, spread = self.values[:, 0], np.ptp(self.values, axis=1)
         # An end that lies further out than this is as good as none.
-        floor = np.where(np.isnan(self.worst), least - 10 * spread, self.worst)
+        floor = np.where(np.isnan(self.worst), np.maximum(least - 10 * spread, self.limit), self.worst)
 
         def excess(share: Floats, rows: NDArray[np.intp]) -> Floats:
             return self.scores(mean[rows] + share * (floor - mean)[rows], rows) - critical

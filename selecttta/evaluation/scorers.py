@@ -78,7 +78,7 @@ class Scorer(ABC):
         return None
 
     def describe(self, tally: Floats) -> str:
-        return f"{self.values(tally):.4f}"
+        return f"{self.values(tally):.2%}" if self.is_share else f"{self.values(tally):.4f}"
 
     def truth(self, target: Any) -> str:
         return ""

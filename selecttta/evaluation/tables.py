@@ -8,7 +8,7 @@ from selecttta.evaluation.figures import Figures, Result, in_words, shown_p
 
 Table = list[list[str]]
 MEASURES, CLASSES = "other measures", "each class"
-_METHODS = {"single": "one pass", "selecttta": "with TTA"}
+_IN_WORDS = {"single": "one pass", "selecttta": "with TTA", "stta": "STTA, every view"}
 _MOST_MEASURES = 24
 _NO_SHARES = ("log_loss", "crossed_up", "crossed_down")
 
@@ -30,7 +30,7 @@ def tables(report: Figures) -> dict[str, Table]:
 
 
 def method_name(result: Result) -> str:
-    return result.name if result.group else _METHODS.get(result.name, result.name)
+    return result.name if result.group else _IN_WORDS.get(result.name, result.name)
 
 
 def _methods(report: Figures, results: Sequence[Result]) -> Table:
@@ -71,7 +71,7 @@ def _classes(report: Figures) -> Table:
     measures = (report.scorer.overlap, "precision", "recall")
 
     def moved(each: Mapping[str, Any], measure: str) -> str:
-        pair = (each[method][measure] for method in _METHODS)
+        pair = (each[method][measure] for method in ("single", "selecttta"))
         return " -> ".join("none" if value is None else f"{100 * value:.1f}" for value in pair)
 
     rows = [

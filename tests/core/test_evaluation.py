@@ -120,7 +120,7 @@ def test_numbers_are_read_as_the_numbers_in_names_unless_they_can_only_be_indice
 
 
 def test_the_report_says_what_was_found_and_shows_the_copy_behind_each_change(estimator, typos, tmp_path):
-    texts, labels = [*typos[0], "", "the <b>film</b> is charming"], [*typos[1], "negative", "positive"]
+    texts, labels = [*typos[0], "", "the film<br />is charming"], [*typos[1], "negative", "positive"]
     data = as_file(tmp_path / "a.csv", texts, labels)
     data.chmod(0o600)
     report = selecttta.evaluate(data, model=estimator, json=tmp_path / "a.json", methods=())
@@ -143,7 +143,7 @@ def test_the_report_says_what_was_found_and_shows_the_copy_behind_each_change(es
     misspelt = [row for row in stored["rows"] if "spelling" in row["found"]]
     fixed = sum(row["effect"] == "fixed" for row in misspelt)
     assert f"{len(misspelt) / 61:.0%} of your inputs had misspellings: {fixed} fixed, 0 broken" in str(report)
-    assert "2% of your inputs had HTML: 0 fixed, 0 broken" in str(report)
+    assert report.findings[1:] == ["2% of your inputs had HTML: 0 fixed, 0 broken"]
     by_class = f1_score(labels, [answer.label for answer in answers], average=None)
     assert [each["selecttta"]["f1"] for each in stored["classes"]] == pytest.approx(by_class)
     assert sum(each["fixed"] for each in stored["classes"]) == stored["selecttta"]["fixed"]

@@ -50,6 +50,11 @@ def test_on_many_examples_the_interval_is_the_t_tests():
     assert change[1:3] == pytest.approx(stats.ttest_rel(after, before).confidence_interval(), abs=1e-4)
 
 
+def test_a_few_large_gains_in_a_share_get_an_interval_of_some_use():
+    [change] = compare(np.linspace(0.8, 0.9, 6), np.tile([0, 0.81], 3), is_share=True)
+    assert -0.5 < change.low < 0 < change.high < 0.9
+
+
 def test_more_seeds_do_not_make_four_changed_examples_a_finding():
     seeds = np.array([answers(fixed, 0, 300)[0] for fixed in (4, 2, 4)])
     [change] = compare(seeds[:, None], np.zeros(300))

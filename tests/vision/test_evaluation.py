@@ -8,6 +8,7 @@ import pytest
 import torch
 from PIL import Image
 from sklearn.metrics import f1_score, log_loss
+from torch import nn
 
 import selecttta
 from benchmarks.vision import harmless
@@ -192,3 +193,24 @@ def test_a_sweep_hides_later_views_from_a_judge_that_compares_them(classifier):
     for row in report["number of views"]:
         scores = selecttta.wrap(**given, n_views=row["n_views"])(images).double().softmax(1)
         assert row["log_loss"] == pytest.approx(log_loss(targets, scores), abs=1e-5)
+
+
+def test_figures_on_rescued_photos_equal_the_wrappers():
+    model = nn.Sequential(nn.AdaptiveAvgPool2d(4), nn.Flatten(), nn.Linear(48, 1000)).eval()
+    images = nn.functional.interpolate(torch.rand(3, 3, 8, 8), 64, mode="bilinear")
+    images[0] /= 5
+    given = {"model": model, "task": "image-classification"}
+
+    def wrapped(**settings):
+        answers = selecttta.wrap(**given, **settings).explain(list(images))
+        loss = np.mean([-np.log(each.probabilities[0]) for each in answers])
+        return pytest.approx((loss, np.mean([each.passes for each in answers])), abs=1e-5)
+
+    study = {"data": list(images), "targets": [0] * 3, **given}
+    evaluated = selecttta.evaluate(**study, methods=[])
+    ablated = selecttta.ablate(**study, preset="default", roles="gold", alphas=[], aggregates=[], judges=[])
+    assert "dark" in evaluated["rows"][0]["found"]
+    for row in (evaluated["selecttta"], ablated["selecttta"]):
+        assert (row["log_loss"], row["passes"]) == wrapped()
+    for row in ablated["number of views"][:2]:
+        assert (row["log_loss"], row["passes"]) == wrapped(adaptive=False, n_views=row["n_views"])
