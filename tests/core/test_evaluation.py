@@ -120,7 +120,7 @@ def test_numbers_are_read_as_the_numbers_in_names_unless_they_can_only_be_indice
 
 
 def test_the_report_says_what_was_found_and_shows_the_copy_behind_each_change(estimator, typos, tmp_path):
-    texts, labels = [*typos[0], "", "the film<br />is charming"], [*typos[1], "negative", "positive"]
+    texts, labels = [*typos[0], "", "the film is charming"], [*typos[1], "negative", "positive"]
     data = as_file(tmp_path / "a.csv", texts, labels)
     data.chmod(0o600)
     report = selecttta.evaluate(data, model=estimator, json=tmp_path / "a.json", methods=())
@@ -143,7 +143,6 @@ def test_the_report_says_what_was_found_and_shows_the_copy_behind_each_change(es
     misspelt = [row for row in stored["rows"] if "spelling" in row["found"]]
     fixed = sum(row["effect"] == "fixed" for row in misspelt)
     assert f"{len(misspelt) / 61:.0%} of your inputs had misspellings: {fixed} fixed, 0 broken" in str(report)
-    assert report.findings[1:] == ["2% of your inputs had HTML: 0 fixed, 0 broken"]
     by_class = f1_score(labels, [answer.label for answer in answers], average=None)
     assert [each["selecttta"]["f1"] for each in stored["classes"]] == pytest.approx(by_class)
     assert sum(each["fixed"] for each in stored["classes"]) == stored["selecttta"]["fixed"]
@@ -155,6 +154,18 @@ def test_the_report_says_what_was_found_and_shows_the_copy_behind_each_change(es
         for each in (labels, labels[::-1])
     ]
     assert stored["data"]["sha256"] == digests[0] != digests[1]
+
+
+def test_each_fault_is_counted_with_what_its_repair_fixed_and_broke():
+    def model(texts):
+        return [[0.6, 0.4] if "😍" in text else [0.1, 0.9] for text in texts]
+
+    texts = ["a film 😍", "a plot 😍", "a cast <b>list</b> 😍", *["a story"] * 22]
+    report = selecttta.evaluate(texts, targets=[1, 1, 0, *[1] * 22], model=model, task="text-classification")
+    assert report.findings == [
+        "12% of your inputs had emoji: 2 fixed, 1 broken",
+        "4% of your inputs had HTML: 0 fixed, 1 broken",
+    ]
 
 
 def test_a_view_gets_the_credit_only_for_the_changes_that_it_made():
