@@ -157,10 +157,11 @@ def test_the_report_says_what_was_found_and_shows_the_copy_behind_each_change(es
 
 
 def test_each_fault_is_counted_with_what_its_repair_fixed_and_broke():
-    def model(texts):
-        return [[0.6, 0.4] if "😍" in text else [0.1, 0.9] for text in texts]
-
     texts = ["a film 😍", "a plot 😍", "a cast <b>list</b> 😍", *["a story"] * 22]
+
+    def model(batch):
+        return [[0.6, 0.4] if text in texts[:3] else [0.01, 0.99] for text in batch]
+
     report = selecttta.evaluate(texts, targets=[1, 1, 0, *[1] * 22], model=model, task="text-classification")
     assert report.findings == [
         "12% of your inputs had emoji: 2 fixed, 1 broken",
