@@ -46,6 +46,7 @@ def repaired(text, **options):
         ("aw\u200bful pl\u00adot", "awful plot"),
         ("a clichÃ©d story", "a clichéd story"),
         ("THIS IS A TERRIBLE FILM. I HATED IT", "This is a terrible film. I hated it"),
+        ("tje plot is terible", "the plot is terrible"),
         ("thanks frnds", "thanks friends"),
         ("it isn´t terible", "it isn't terrible"),
         ("it isn t terible", "it isn't terrible"),

@@ -32,6 +32,7 @@ _THIN_LEXICON = 0.02
 _COMMON_WORD = 1e-5
 _WELL_FORMED = 1e-8
 _ORDINARY_WORD = 5e-6
+_ONE_TYPO = 1e-5  # about the most of a word's uses that any one slip takes
 _RARE_TERM = 1e-6
 _LITTLE_WORD = 1e-3
 # A listed word this much rarer than its neighbour, by length, is that neighbour's usual misspelling.
@@ -174,10 +175,8 @@ class Speller:
 
         if meant := self._without_vowels(word):
             offer(meant, slips.DELIBERATE)
-        is_abbreviation = len(word) < 4 and word in self.lexicon.frequency
         for meant, _ in self._near(word, 1):
-            # Nearly every listed abbreviation, such as "mxn", is some word with one letter changed.
-            if not (is_abbreviation and len(meant) == len(word) and sorted(meant) != sorted(word)):
+            if not self._is_abbreviation(word, meant):
                 offer(meant, slips.slip_chance(word, meant, 1))
         # Two edits cost a far longer search, and cannot compete with a good single one.
         if len(word) > 4 and sum(corrections.values()) < _GOOD_CORRECTION:
@@ -186,6 +185,11 @@ class Speller:
             for meant, distance in self._near(start, 2):
                 offer(meant, chance * slips.slip_chance(start, meant, distance))
         return corrections
+
+    def _is_abbreviation(self, word: str, meant: str) -> bool:
+        """Nearly every one, such as "mxn", is a word with a letter changed, but commoner than its typos."""
+        is_changed = len(word) == len(meant) < 4 and sorted(word) != sorted(meant)
+        return is_changed and self.lexicon.share(word) > _ONE_TYPO * self.share(meant)
 
     def _is_usual_misspelling(
         self, word: str, listed: float, corrections: Collection[str], stems: Collection[str]

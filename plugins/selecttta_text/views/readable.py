@@ -53,9 +53,9 @@ def rewording(speller: Speller, special_tokens: Collection[str], reach: int) -> 
 
 
 def readable(speller: Speller, special_tokens: Collection[str], reach: int, is_cased: bool) -> TextRepair:
-    markup, chat, *last = rewording(speller, special_tokens, reach).steps
-    characters, *middle = respelling(speller, special_tokens, reach, is_cased).steps
+    markup, *reword = rewording(speller, special_tokens, reach).steps
+    respell = respelling(speller, special_tokens, reach, is_cased).steps
     # To a model that learnt from text with no settled spelling, or from its letters, the mess is signal.
     reads_mess = speller.training.is_irregular or speller.literacy.reads_letters
-    steps = [] if reads_mess else [markup, characters, chat, *middle, *last]
+    steps = [] if reads_mess else [markup, *respell, *reword]
     return TextRepair("readable", steps, makes_windows=True)
