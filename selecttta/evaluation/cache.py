@@ -5,7 +5,7 @@ import hashlib
 import os
 import sqlite3
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
@@ -30,6 +30,7 @@ def cached(engine: Engine, path: str | os.PathLike[str] | None, probe: Any) -> I
 
     An entry's key is the model's fingerprint and the item's content, which is all that data, view
     and seed can change. `probe` is any item: it is run afresh, to notice a model whose code changed.
+    Make every set of views once beforehand, as views may set the adapter up to note more of a pass.
     """
     try:
         with closing(sqlite3.connect(path or "", timeout=600)) as database:
@@ -49,7 +50,7 @@ class _Store:
         database.execute("PRAGMA synchronous = NORMAL")
         database.execute("CREATE TABLE IF NOT EXISTS readings (key BLOB PRIMARY KEY, model TEXT, value BLOB)")
         [fresh] = adapter.run([probe])
-        self.device = fresh.raw.device
+        self.device, self.probe = fresh.raw.device, probe
         self.is_proven, self.written = False, set[bytes]()
         self._compare(self._key(probe), fresh)
 
@@ -63,12 +64,16 @@ class _Store:
                 self.database.execute("DELETE FROM readings WHERE model = ?", (self.model,))
 
     def around(self, run: Run) -> Run:
+        # What was stored under views that noted less of each pass is of no use to these.
+        notes = _tensors(run([self.probe])[0].notes).keys()
+
         def through_cache(items: Sequence[Any]) -> list[Reading]:
             keys = [self._key(item) for item in items]
             for key, item in zip(keys, items, strict=True):  # Earlier runs may not have had the probe.
                 if not (self.is_proven or key in self.written) and self._get(key) is not None:
                     self._compare(key, run([item])[0])
-            found = {key: reading for key in keys if (reading := self._get(key)) is not None}
+            stored = {key: reading for key in keys if (reading := self._get(key)) is not None}
+            found = {key: reading for key, reading in stored.items() if notes <= reading.notes.keys()}
             missing = [(key, item) for key, item in zip(keys, items, strict=True) if key not in found]
             for start in range(0, len(missing), _ITEMS_PER_COMMIT):
                 new_keys, new_items = zip(*missing[start : start + _ITEMS_PER_COMMIT], strict=True)
@@ -93,11 +98,13 @@ class _Store:
         return Reading(parts.pop("raw"), parts.pop("features", None), parts)
 
 
+def _tensors(parts: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+    return {name: part for name, part in parts.items() if isinstance(part, torch.Tensor)}
+
+
 def _serialised(reading: Reading) -> bytes:
     parts = {**reading.notes, "raw": reading.raw, "features": reading.features}
-    return save(
-        {name: part.cpu().contiguous() for name, part in parts.items() if isinstance(part, torch.Tensor)}
-    )
+    return save({name: part.cpu().contiguous() for name, part in _tensors(parts).items()})
 
 
 def _alike(one: torch.Tensor, other: torch.Tensor) -> bool:

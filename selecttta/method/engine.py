@@ -5,7 +5,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,9 @@ from selecttta.method.copies import Copy, Reading, Restored
 from selecttta.method.evidence import Evidence, Row
 from selecttta.method.heads import Head
 from selecttta.method.judge import Judge
-from selecttta.method.mixing import Aggregator, mix, stta
+from selecttta.method.mixing import Aggregator, mix, shares, stta
 from selecttta.method.outcome import Outcome, ViewRun
-from selecttta.method.views import Repair, View, take_turns
+from selecttta.method.views import Repair, Repairs, View, take_turns
 from selecttta.seeds import generator_for
 from selecttta.settings import Settings
 from selecttta.tensors import grouped, stacked
@@ -61,7 +61,7 @@ class _Case:
     def note(self, copy: Copy, key: bytes | None) -> None:
         is_new = key is None or (key != self.key and key not in self.keys_run)
         self.keys_run.add(key or b"")
-        self.views.append(ViewRun(copy.name, copy.item, is_new))
+        self.views.append(ViewRun(copy.name, copy.item, is_new, copy is self.plan[len(self.views)]))
 
 
 @dataclass(eq=False)
@@ -79,10 +79,11 @@ class _Cohort:
     def release(self, going_on: Sequence[bool], rule: Settings | None) -> bool:
         """Give the other cases their outcomes and drop them. Returns whether any case is left."""
         shared = self.evidence
+        weights = cache(partial(shares, shared, rule)) if rule else None
         for place, case in enumerate(self.cases):
             if not going_on[place]:
                 case.outcome = Outcome(
-                    case.adapter, case.item, case.reading, case.views, shared, place, case.trials, rule
+                    case.adapter, case.item, case.reading, case.views, shared, place, case.trials, weights
                 )
         staying = [place for place, goes_on in enumerate(going_on) if goes_on]
         if 0 < len(staying) < len(self.cases):
@@ -160,16 +161,17 @@ class Engine:
     def _run_together(self, items: list[Any]) -> list[Outcome]:
         known: dict[bytes, Reading] = {}
         readings = _read(self.adapter.run, items, self._keys(items), known)
-        cases = [self._plan(item, reading) for item, reading in zip(items, readings, strict=True)]
+        repairs = self.repairs if self.settings.n_views != 0 else ()
+        found = [each.examine_batch(items, readings, self.adapter, self.settings) for each in repairs]
+        cases = list(map(self._plan, items, readings, *found))
         cohorts = [self._cohort(alike) for alike in grouped(cases, _Case.kind)]
         rule = self.settings if self.aggregator is stta else None
         while cohorts := [cohort for cohort in cohorts if cohort.release(self._going_on(cohort), rule)]:
             self._run_round(cohorts, known)
         return [case.outcome for case in cases]
 
-    def _plan(self, item: Any, reading: Reading) -> _Case:
+    def _plan(self, item: Any, reading: Reading, *found: Repairs) -> _Case:
         adapter, head, n_views = self.adapter, self.adapter.head(reading), self.settings.n_views
-        found = [each.examine(item, reading, adapter, self.settings) for each in self.repairs if n_views != 0]
         repaired = [Copy(*copy) for each in found for copy in each.views]
         trials = sum(each.trials for each in found)
         if not repaired:

@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -122,8 +122,14 @@ class Repair:
 
     name = "repair"
     most_views = 8
+    findings: Mapping[str, str] = {}
+    """For a kind in its copies' names, how `evaluate` ends "12% of your inputs ...", if not "had" it."""
     judge: Judge | None = None
     """Takes the place of the adapter's."""
+
+    def examine_batch(self, items: Sequence[Any], readings: Sequence[Reading], *how: Any) -> list[Repairs]:
+        """Define this in place of `examine` where the trials of many inputs can share a batch."""
+        return [self.examine(*each, *how) for each in zip(items, readings, strict=True)]
 
     def examine(self, item: Any, reading: Reading, adapter: Any, settings: Settings) -> Repairs:
         """Define this in place of `propose` to see the first pass too. Its copies are ready to run."""
