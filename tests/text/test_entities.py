@@ -252,6 +252,11 @@ def test_names_in_lower_case_are_found_in_a_text_with_capitals(wrapped):
     assert found(wrapped(text), text) == [("sarah", "PER"), ("australia", "LOC")]
 
 
+@pytest.mark.parametrize("text", ["@anna That 's wazzup . Congrats !", "ik denk dat het niet zo goed gaat"])
+def test_slang_and_foreign_words_are_no_names(ner, wrapped, text):
+    assert found(wrapped(text), text) == found(ner(text), text)
+
+
 def test_well_cased_text_takes_one_pass(wrapped):
     assert [each.passes for each in wrapped.explain([text for text, _ in NEWS])] == [1] * len(NEWS)
 

@@ -16,6 +16,7 @@ from selecttta_text.repair.suspects import Speller
 
 _MOST_REMEMBERED = 50_000
 _FUNCTION_WORD = 2e-3  # in any language, a word with this share of the text is no name
+_COMMON_WORD, _FEWEST_FOREIGN = 5e-4, 2
 _UNLISTED = 0.25  # a form that the vocabulary lacks, against its rarest entry
 _LETTER_RANK = 300  # single letters are listed by code point, not by frequency
 _WEIGHT_OF_PIECES = 0.15
@@ -60,6 +61,17 @@ class Forms:
                 self._found.clear()
             form = self._found[word] = self._form(word)
         return form
+
+    def are_loose(self, words: Sequence[str]) -> bool:
+        """Whether they are chat or of another language, so that a strange word need not be a name."""
+        lexicon = self.speller.lexicon
+        if any(len(word) > 1 and word in lexicon.informal for word in words):
+            return True
+        strange = {word for word in words if lexicon.share(word) < _COMMON_WORD / 10}
+        return len(strange) >= _FEWEST_FOREIGN and any(
+            sum(language.get(word, 0.0) > _COMMON_WORD for word in strange) >= _FEWEST_FOREIGN
+            for language in lexicon.other_languages
+        )
 
     def is_misspelling(self, word: str) -> bool:
         """Whether it is how people often mistype a word that is no name, as "goverment" and "teh" are."""

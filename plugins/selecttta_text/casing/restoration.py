@@ -23,6 +23,7 @@ _LINE = regex.compile(r"[^\n\r]+")
 _CHUNK = regex.compile(r"\S+")
 _WORD = regex.compile(r"(?<![\w&])\p{LC}[\p{LC}\p{M}]*+(?!\w)|(?<=\p{LC}&)\p{LC}++(?!\w)")
 _NOT_PROSE = regex.compile(r"^\W*[@#]\w|://|^\W*www\.|\w@\w|\w\.(?:com|org|net)\b|&\w+;", regex.IGNORECASE)
+_POSTED = regex.compile(r"(?<!\S)[@#]\p{L}")
 _SENTENCE_END = regex.compile(r"""[.!?]["')\s]*\s["'(\s]*$""")
 _APOSTROPHE = regex.compile(r" ?['’´] ?")
 _ENDINGS = frozenset(["s", "t", "d", "m", "re", "ve", "ll"])
@@ -30,7 +31,8 @@ _ENDINGS = frozenset(["s", "t", "d", "m", "re", "ve", "ll"])
 _ORDINARY = -1.5  # log odds under which a capital is not the word's own
 _SURE_NAME = 4.0  # and over which lower case is a slip, even in a line that has capitals
 _UNLISTED_NAME = 2.0  # what that takes more of a word that the vocabulary lacks
-_CARE = 1.5  # what it says against a word that such a line has it in lower case
+_LOOSE = 3.0  # what such a word loses in a post, in chat or in another language
+_CARE = 1.5  # what a word loses by being in lower case in a line that has capitals
 _GIVEN = 6.0  # and the log odds of one to which it gives a capital
 _INITIAL, _LETTER = 1.5, -3.0  # of a lone letter, with a stop or without
 _FEWEST_ORDINARY = 3
@@ -94,6 +96,8 @@ class Restoration:
         edits, styles = [], set()
         for line in _LINE.finditer(text, 0, self.reach):
             words = list(self._words(text, *line.span(), hints))
+            if _POSTED.search(line[0]) or self.forms.are_loose([word.text.lower() for word in words]):
+                words = [word._replace(odds=word.odds - _LOOSE * (not word.form.is_listed)) for word in words]
             if not (words and (style := _style(words))) or is_code(line[0]):
                 continue
             has_capital = self._capitals(text, words, style)
