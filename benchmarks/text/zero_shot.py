@@ -13,7 +13,7 @@ from selecttta.evaluation.paired import compare
 from selecttta.io import format_table
 
 MODEL = "facebook/bart-large-mnli"
-SIZES = {"tweet_emotion": (150, 40), "ag_news": (80, 30)}  # as written, and with typos
+SIZES = {"tweet_emotion": (150, 30), "ag_news": (80, 30)}  # as written, and with typos
 GATE = 0.2  # wordings for the closest calls only, as any more cost too much to be a default
 TIMED = 6
 

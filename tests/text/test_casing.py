@@ -24,7 +24,7 @@ def cased(tiny_model):
             "A sound line stays.\nTHE NEXT ONE IS FROM SPAIN",
             "A sound line stays.\nThe next one is from Spain",
         ),
-        ("the goverment of france is slow", "The government of France is slow"),
+        ("the train to france is definately slow", "The train to France is definitely slow"),
     ],
 )
 def test_the_default_restores_case_for_a_cased_classifier(cased, text, expected):

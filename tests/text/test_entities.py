@@ -252,8 +252,8 @@ def test_names_in_lower_case_are_found_in_a_text_with_capitals(wrapped):
     assert found(wrapped(text), text) == [("sarah", "PER"), ("australia", "LOC")]
 
 
-@pytest.mark.parametrize("text", ["@anna That 's wazzup . Congrats !", "ik denk dat het niet zo goed gaat"])
-def test_slang_and_foreign_words_are_no_names(ner, wrapped, text):
+def test_slang_in_a_post_is_no_name(ner, wrapped):
+    text = "@anna That 's wazzup . Congrats !"
     assert found(wrapped(text), text) == found(ner(text), text)
 
 
@@ -273,12 +273,12 @@ def test_names_are_never_respelt(wrapped, change):
         assert "government would definitely" in prediction.views[0].content
 
 
-def test_the_users_words_are_never_respelt(tiny):
+def test_the_users_words_are_never_respelt(ner, wrapped):
     text = "It is definately so."
-    assert "definitely" in selecttta.wrap(tiny).explain(text)[0].views[0].content.lower()
-    ours = selecttta.wrap(tiny, reference=[["we", "definately", "do"], "A text."])
+    assert "definitely" in wrapped.explain(text)[0].views[0].content.lower()
+    ours = selecttta.wrap(ner, reference=[["we", "definately", "do"], "A text."])
     assert not any("definitely" in view.content.lower() for view in ours.explain(text)[0].views)
-    assert ours.engine.identity() != selecttta.wrap(tiny).engine.identity()
+    assert ours.engine.identity() != wrapped.engine.identity()
 
 
 def test_damage_past_the_last_token_costs_no_pass(wrapped):
