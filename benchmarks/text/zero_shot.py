@@ -1,12 +1,10 @@
 """Accuracy and time of facebook/bart-large-mnli as a zero-shot classifier, plain and wrapped."""
 
-import time
-
 import numpy as np
 from transformers import pipeline
 
 import selecttta
-from benchmarks.text.common import parser, read_split
+from benchmarks.text.common import parser, read_split, timed
 from benchmarks.text.damage import damaged
 from benchmarks.text.memo import remember
 from selecttta.evaluation.paired import compare
@@ -15,7 +13,7 @@ from selecttta.io import format_table
 MODEL = "facebook/bart-large-mnli"
 SIZES = {"tweet_emotion": (150, 30), "ag_news": (80, 30)}  # as written, and with typos
 GATE = 0.2  # wordings for the closest calls only, as any more cost too much to be a default
-TIMED = 6
+TIMED = {"tweet_emotion": 12, "ag_news": 4}
 
 
 def answers(wrapped, texts, labels, truths):
@@ -35,12 +33,18 @@ def row(name, views, right, cost):
     return [name, views, str(right.shape[1]), *accuracies, interval, f"{change.rose} / {change.fell}", cost]
 
 
-def accuracy(plain, data, view_sets):
-    rows = [["text", "views", "inputs", "one pass", "wrapped", "change", "fixed / broken", "tokens"]]
+def counted_tokens(plain):
+    """A list that gets the size of each batch from now on."""
     tokens = []
     plain.model.register_forward_pre_hook(
         lambda _, __, inputs: tokens.append(int(inputs["attention_mask"].sum())), with_kwargs=True
     )
+    return tokens
+
+
+def accuracy(plain, data, view_sets):
+    rows = [["text", "views", "inputs", "one pass", "wrapped", "change", "fixed / broken", "tokens"]]
+    tokens = counted_tokens(plain)
     for views in view_sets:
         wrapped, one_pass = (
             selecttta.wrap(plain, views=views.split("+"), gate=GATE),
@@ -67,20 +71,20 @@ def accuracy(plain, data, view_sets):
 
 
 def times(plain, data):
-    """Processor time, with the two taking turns on each text and then on the list."""
-    wrapped = selecttta.wrap(plain)
-    wrapped("a frist call loads teh word lists 🙂 #WarmUp", ["one", "other"])
-    for name in SIZES:
+    """The two take turns, with one call for each text."""
+    wrapped, tokens = selecttta.wrap(plain), counted_tokens(plain)
+    for classify in (plain, wrapped):
+        classify("a frist call loads teh word lists 🙂 #WarmUp", ["one"])
+    for name, count in TIMED.items():
         texts, truths = read_split(data, name)
-        labels, seconds = sorted(set(truths)), np.zeros(2)
-        for text in texts[:TIMED]:
+        labels, seconds, read = sorted(set(truths)), np.zeros(2), np.zeros(2)
+        for text in texts[:count]:
             for at, classify in enumerate((plain, wrapped)):
-                start = time.process_time()
-                classify(text, labels)
-                seconds[at] += time.process_time() - start
-        passes = np.mean([1 + bool(wrapped.engine.repairs[0].propose(text).views) for text in texts[:TIMED]])
-        each, ratio = seconds[0] / TIMED, seconds[1] / seconds[0]
-        print(f"{name}: {each:.2f} s plain, {ratio:.2f}x for {passes:.2f} passes")
+                tokens.clear()
+                seconds[at] += timed(classify, text, labels)[0]
+                read[at] += sum(tokens)
+        ratios = f"{seconds[1] / seconds[0]:.2f}x the time for {read[1] / read[0]:.2f}x the tokens"
+        print(f"{name}: {seconds[0] / count:.2f} s a text plain; wrapped, {ratios}", flush=True)
 
 
 def main():
