@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from selecttta.method.gate import Gate
     from selecttta.method.heads import Head, head_for
     from selecttta.method.judge import Judge
-    from selecttta.method.outcome import Outcome
     from selecttta.method.views import FunctionView, Repair, Repairs, View
+    from selecttta.outcome import Outcome
     from selecttta.prediction import Prediction, ViewReport
     from selecttta.predictor import Predictor
     from selecttta.settings import Settings
@@ -36,7 +36,7 @@ _NAMES_IN = {
     "method.gate": ["Gate"],
     "method.heads": ["Head", "head_for"],
     "method.judge": ["Judge"],
-    "method.outcome": ["Outcome"],
+    "outcome": ["Outcome"],
     "method.views": ["FunctionView", "Repair", "Repairs", "View"],
     "prediction": ["Prediction", "ViewReport"],
     "predictor": ["Predictor"],

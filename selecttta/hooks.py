@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from selecttta.evaluation.scorers import Scorer
     from selecttta.method.adapter import Adapter
     from selecttta.method.mixing import Aggregator
-    from selecttta.method.outcome import Outcome
+    from selecttta.outcome import Outcome
 
 hookspec = pluggy.HookspecMarker("selecttta")
 hookimpl = pluggy.HookimplMarker("selecttta")

@@ -10,7 +10,7 @@ from selecttta.windows import in_windows
 
 if TYPE_CHECKING:
     from selecttta.method.engine import Engine
-    from selecttta.method.outcome import Outcome
+    from selecttta.outcome import Outcome
 
 Row = dict[str, Any]
 ADDED_FIELDS = tuple(

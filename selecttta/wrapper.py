@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from selecttta.method.engine import Engine
-from selecttta.method.outcome import Outcome
+from selecttta.outcome import Outcome
 from selecttta.prediction import Prediction
 from selecttta.settings import Settings
 

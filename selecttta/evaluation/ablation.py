@@ -36,8 +36,8 @@ from selecttta.familiarity import Familiarity
 from selecttta.io import write_csv
 from selecttta.method.engine import Engine
 from selecttta.method.judge import Judge
-from selecttta.method.outcome import Outcome, ViewRun
 from selecttta.method.roles import Floats
+from selecttta.outcome import Outcome, ViewRun
 from selecttta.provenance import check_outputs
 from selecttta.settings import ROLES, SETTING_NAMES, Settings, load_config
 

@@ -28,8 +28,8 @@ from selecttta.evaluation.traces import Trace, trace
 from selecttta.hooks import Record, Source, is_missing
 from selecttta.loading import load_engine, source_with, take_read_options
 from selecttta.method.engine import Engine
-from selecttta.method.outcome import Outcome
 from selecttta.method.roles import Floats
+from selecttta.outcome import Outcome
 
 
 class Run(NamedTuple):

@@ -16,9 +16,9 @@ from selecttta.method.engine import Engine
 from selecttta.method.evidence import Evidence
 from selecttta.method.judge import Judge
 from selecttta.method.mixing import blend, mix
-from selecttta.method.outcome import Outcome, ViewRun
 from selecttta.method.roles import Floats, assign_roles
 from selecttta.method.views import take_turns
+from selecttta.outcome import Outcome, ViewRun
 from selecttta.settings import ROLES
 
 Kept = NDArray[np.bool_]

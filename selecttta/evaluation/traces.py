@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selecttta.method.outcome import Outcome, ViewRun
 from selecttta.method.roles import Floats
+from selecttta.outcome import Outcome, ViewRun
 
 
 class Lead(NamedTuple):

@@ -27,8 +27,8 @@ from selecttta.evaluation.sweep import (
     tally_blends,
 )
 from selecttta.method.engine import Engine
-from selecttta.method.outcome import Outcome
 from selecttta.method.roles import Floats
+from selecttta.outcome import Outcome
 from selecttta.provenance import check_outputs
 from selecttta.settings import ROLES, Settings, save_config
 

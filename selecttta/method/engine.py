@@ -19,8 +19,8 @@ from selecttta.method.evidence import Evidence, Row
 from selecttta.method.heads import Head
 from selecttta.method.judge import Judge
 from selecttta.method.mixing import Aggregator, mix, shares, stta
-from selecttta.method.outcome import Outcome, ViewRun
 from selecttta.method.views import Repair, Repairs, View, take_turns
+from selecttta.outcome import Outcome, ViewRun
 from selecttta.seeds import generator_for
 from selecttta.settings import Settings
 from selecttta.tensors import grouped, stacked
