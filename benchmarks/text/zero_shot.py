@@ -89,7 +89,7 @@ def times(plain, data):
 
 def main():
     arguments = parser(__doc__)
-    arguments.add_argument("--views", nargs="+", default=["readable", "readable+wordings", "wordings"])
+    arguments.add_argument("--views", nargs="+", default=["readable"], help="such as readable+wordings")
     arguments.add_argument("--times", action="store_true", help="measure times in place of accuracy")
     options = arguments.parse_args()
     plain = pipeline("zero-shot-classification", model=MODEL)

@@ -353,7 +353,7 @@ def lower_news(tmp_path):
 
 def test_evaluate_gives_the_pooled_f1(ner, tmp_path):
     text = "Angela Merkel met Siemens in Paris"
-    spans = [{"start": 0, "end": 13, "label": "person"}, [29, 34, "LOC"], [14, 17, "event"]]
+    spans = [{"start": 0, "end": 13, "label": "person"}, [29.0, "34", "LOC"], [14, 17, "event"]]
     rows = [
         {"text": text, "entities": spans},
         {"tokens": ["In", "Brazil"], "ner_tags": ["O", "B-LOC"]},

@@ -12,6 +12,7 @@ from selecttta import InputError
 
 Span = tuple[int, int, str]
 TAG = re.compile(r"O|[BIESLU][-_].+")
+_OFFSET = re.compile(r"[0-9]{1,9}(\.0)?")  # tables also write 3 as 3.0 or "3"
 _NAMES = (
     ("start", "start_offset", "begin"),
     ("end", "end_offset"),
@@ -65,8 +66,8 @@ def _span(entry: Any, text: str) -> Span:
     if isinstance(entry, Mapping):
         parts = [next((entry[name] for name in names if name in entry), None) for names in _NAMES]
     match parts:
-        case [Integral() as start, Integral() as end, str(kind) | [str(kind)]]:
-            first, past = int(start), int(end)
+        case [start, end, str(kind) | [str(kind)]] if all(_OFFSET.fullmatch(str(at)) for at in (start, end)):
+            first, past = int(float(start)), int(float(end))
         case _:
             raise InputError(f"an entity needs a start, an end and a label, and one is {entry!r:.80}")
     found = text[first:past]

@@ -95,11 +95,11 @@ class EntityF1(Scorer):
 
     def metrics(self, tallies: Floats, one_pass: Floats) -> dict[str, float]:
         pooled = tallies.sum(0)
-        right, claimed, true = _totals(pooled)
-        metrics = {"precision": float(right / max(claimed, 1)), "recall": float(right / max(true, 1))}
-        for kind, right, claimed, true in zip(self.kinds, *np.split(pooled, 3), strict=True):
-            if claimed + true:
-                metrics[f"f1_{kind}"] = float(2 * right / (claimed + true))
+        right, claimed, true = map(float, _totals(pooled))
+        metrics = {"precision": right / max(claimed, 1), "recall": right / max(true, 1)}
+        for kind, hits, claims, truths in zip(self.kinds, *np.split(pooled, 3), strict=True):
+            if claims + truths:
+                metrics[f"f1_{kind}"] = float(2 * hits / (claims + truths))
         return metrics
 
     def by_class(self, tallies: Floats) -> Iterable[tuple[str, Floats, Floats, Floats]]:
