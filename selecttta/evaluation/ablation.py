@@ -159,7 +159,9 @@ def ablate(
         folder.mkdir(parents=True, exist_ok=True)
     start = with_settings(study.engine, **_EVERY_VIEW)
     grid = _grid(start, role_sets, n_views, alphas, aggregates, judges)
-    others = {name: {"views": _split(name), "n_views": grid.base.n_views} for name in policies}
+    others: dict[str, dict[str, Any]] = {
+        name: {"views": _split(name), "n_views": grid.base.n_views} for name in policies
+    }
     for each in others.values():
         with_settings(start, **each)  # Views must meet the adapter before the cache does.
     with cached(study.engine, folder and folder / "cache.sqlite", study.probe) as main:

@@ -98,7 +98,7 @@ def holds(leads: Floats, folds: Numbers) -> Flags:
     passing = (leads.sum(2) > _ROUNDING * sizes).all(0) & (by_fold > -_ROUNDING).all(1) & (scores > CRITICAL)
     if passing.any():
         moved = unit[:, unit.any(0)].astype(np.float32)
-        signs = np.random.default_rng(0).choice(np.float32([-1, 1]), (moved.shape[1], _FLIPS))
+        signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (moved.shape[1], _FLIPS))
         luck = float(np.quantile((moved @ signs).max(0), (1 + LEVEL) / 2, method="higher"))
         passing &= scores > luck * (1 + 100 * _ROUNDING)
         # Flips take gains and losses to be alike in size. This score does not.

@@ -167,4 +167,4 @@ def _saddlepoint_scores(values: Floats, counts: Floats) -> Floats:
     is_central = np.abs(root) < 1e-3
     divisor = np.where(is_central, 1, root)
     correction = np.log(np.where(is_central, 1, -point * np.sqrt(curvature) / divisor)) / divisor
-    return np.where(is_mixed, root + correction, 40 * np.sign(values.sum(1)))
+    return np.asarray(np.where(is_mixed, root + correction, 40 * np.sign(values.sum(1))))

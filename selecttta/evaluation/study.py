@@ -143,7 +143,8 @@ class Study:
                 rows[at]["effect"],
                 self._name_of(at),
                 scorer.truth(self.targets[at]),
-                *(scorer.describe(run.tallies[at]) for run in (one_pass, main)),
+                scorer.describe(one_pass.tallies[at]),
+                scorer.describe(main.tallies[at]),
                 main.traces[at].lead,
             )
             for at in np.argsort(-np.abs(gains), kind="stable")

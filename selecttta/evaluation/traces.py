@@ -75,4 +75,4 @@ def _pulls(part: Outcome) -> Floats:
         float(((row.probabilities - evidence.original) * move * (1 if row.seen is None else row.seen)).sum())
         for row in evidence.rows[1:]
     ]
-    return np.array(along) * (1 if part.shares is None else part.shares()[part.place])
+    return np.asarray(np.multiply(along, 1 if part.shares is None else part.shares()[part.place]))

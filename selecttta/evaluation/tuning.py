@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from selecttta import registry
 from selecttta.assembly import with_settings
@@ -44,7 +45,7 @@ class _Trial:
 
     engine: Engine
     settings: list[dict[str, Any]]
-    gains: Floats
+    gains: NDArray[np.float32]
     """`[seeds, settings, examples]`. The sweep knows no early stopping, so a choice is then run for real."""
     passes: Floats
     of_truth: list[Floats | None]
@@ -294,8 +295,8 @@ def _try(scoring: _Scoring, engine: Engine) -> _Trial:
         | {"alpha": alpha, "roles": list(kept_roles)}
         for alpha, count, gate, kept_roles in itertools.product(_ALPHAS, counts, _GATES, _ROLE_SETS)
     ]
-    costs = np.broadcast_to(passes[..., None] / (len(seeds) * len(study.inputs)), shape).ravel()
-    return _Trial(engine, settings, gains.reshape(len(seeds), len(settings), -1), costs, of_truth, roles)
+    means = np.broadcast_to(passes[..., None] / (len(seeds) * len(study.inputs)), shape).ravel()
+    return _Trial(engine, settings, gains.reshape(len(seeds), len(settings), -1), means, of_truth, roles)
 
 
 def _is_repaired(part: Outcome) -> bool:

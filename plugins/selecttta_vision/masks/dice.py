@@ -92,7 +92,8 @@ def _is_background(names: Sequence[str]) -> NDArray[np.bool_]:
     named = np.array([bool(_BACKGROUND.fullmatch(name)) for name in names])
     if named.any() and not named.all():
         return named
-    return (np.arange(len(names)) == 0) & (len(names) == 2 or all(map(_UNNAMED.fullmatch, names)))
+    is_first = len(names) == 2 or all(map(_UNNAMED.fullmatch, names))
+    return np.array([is_first, *[False] * (len(names) - 1)])
 
 
 def _mean_dice(hits: Floats, claimed: Floats, true: Floats) -> Floats:
