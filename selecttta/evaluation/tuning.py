@@ -178,7 +178,7 @@ class _Search:
         self.scoring, self.plain, self.default = scoring, plain, default
         self.default_runs = scoring.runs([default] * FOLDS, traced=True)
         self.challengers = [(trial, settings) for trial in trials for settings in trial.settings]
-        gains = [
+        gains: list[NDArray[Any]] = [
             scoring.gains([scoring.one_pass]),
             scoring.gains(self.default_runs),
             *(t.gains for t in trials),
