@@ -95,7 +95,7 @@ class Restoration:
         """The text, with each line that has lost its case restored."""
         edits, styles = [], set()
         for line in _LINE.finditer(text, 0, self.reach):
-            words = list(self._words(text, *line.span(), hints))
+            words = list(self._words(text, line.start(), line.end(), hints))
             if _POSTED.search(line[0]) or self.forms.are_loose([word.text.lower() for word in words]):
                 words = [word._replace(odds=word.odds - _LOOSE * (not word.form.is_listed)) for word in words]
             if not (words and (style := _style(words))) or is_code(line[0]):
@@ -126,7 +126,8 @@ class Restoration:
                 gap = text[previous.end : match.start()] if previous else ""
                 opens = not previous or (len(previous.text) > 1 and bool(_SENTENCE_END.search(gap[-16:])))
                 form = self._form(text, match, gap)
-                previous = _Word(*match.span(), match[0], form, form.odds + hints(match.start()), opens)
+                odds = form.odds + hints(match.start())
+                previous = _Word(match.start(), match.end(), match[0], form, odds, opens)
                 yield previous
 
     def _form(self, text: str, match: regex.Match[str], gap: str) -> Form:

@@ -44,7 +44,7 @@ class EntityAdapter(TransformerAdapter):
         self.batch_size = pipeline._batch_size
         self.preparing, self.finishing = dict(pipeline._preprocess_params), pipeline._postprocess_params
 
-    def for_call(self, *, batch_size: int | None = None, **preparing: Any) -> Self:  # type: ignore[override]
+    def for_call(self, *, batch_size: int | None = None, **preparing: Any) -> Self:
         adapter = super().for_call(batch_size=batch_size)
         adapter.preparing = {**self.preparing, **preparing}
         return adapter

@@ -49,7 +49,7 @@ class ZeroShotAdapter(TransformerAdapter):
         self.labels = tuple(map(str, self.candidates))
         self.outputs = "multilabel" if self.multi_label or len(self.candidates) == 1 else "logits"
 
-    def for_call(self, *, batch_size: int | None = None, **asked: Any) -> Self:  # type: ignore[override]
+    def for_call(self, *, batch_size: int | None = None, **asked: Any) -> Self:
         adapter = super().for_call(batch_size=batch_size)
         adapter.ask(**asked)
         return adapter
