@@ -36,8 +36,8 @@ from selecttta.familiarity import Familiarity
 from selecttta.io import write_csv
 from selecttta.method.engine import Engine
 from selecttta.method.judge import Judge
-from selecttta.method.outcome import Outcome, ViewRun
 from selecttta.method.roles import Floats
+from selecttta.outcome import Outcome, ViewRun
 from selecttta.provenance import check_outputs
 from selecttta.settings import ROLES, SETTING_NAMES, Settings, load_config
 
@@ -159,7 +159,9 @@ def ablate(
         folder.mkdir(parents=True, exist_ok=True)
     start = with_settings(study.engine, **_EVERY_VIEW)
     grid = _grid(start, role_sets, n_views, alphas, aggregates, judges)
-    others = {name: {"views": _split(name), "n_views": grid.base.n_views} for name in policies}
+    others: dict[str, dict[str, Any]] = {
+        name: {"views": _split(name), "n_views": grid.base.n_views} for name in policies
+    }
     for each in others.values():
         with_settings(start, **each)  # Views must meet the adapter before the cache does.
     with cached(study.engine, folder and folder / "cache.sqlite", study.probe) as main:

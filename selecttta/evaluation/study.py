@@ -28,8 +28,8 @@ from selecttta.evaluation.traces import Trace, trace
 from selecttta.hooks import Record, Source, is_missing
 from selecttta.loading import load_engine, source_with, take_read_options
 from selecttta.method.engine import Engine
-from selecttta.method.outcome import Outcome
 from selecttta.method.roles import Floats
+from selecttta.outcome import Outcome
 
 
 class Run(NamedTuple):
@@ -143,7 +143,8 @@ class Study:
                 rows[at]["effect"],
                 self._name_of(at),
                 scorer.truth(self.targets[at]),
-                *(scorer.describe(run.tallies[at]) for run in (one_pass, main)),
+                scorer.describe(one_pass.tallies[at]),
+                scorer.describe(main.tallies[at]),
                 main.traces[at].lead,
             )
             for at in np.argsort(-np.abs(gains), kind="stable")

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selecttta.method.mixing import shares
-from selecttta.method.outcome import Outcome, ViewRun
 from selecttta.method.roles import Floats
+from selecttta.outcome import Outcome, ViewRun
 
 
 class Lead(NamedTuple):
@@ -64,7 +63,7 @@ def _lead(parts: Sequence[Outcome]) -> Lead:
     pulls = [(part, _pulls(part)) for part in parts if part.views]
     part, its_pulls = max(pulls, key=lambda pair: pair[1].max())
     view, adapter = part.views[int(its_pulls.argmax())], part.adapter
-    pictures = map(adapter.picture, (view.item, part.item))
+    pictures = (draw() if draw else None for draw in map(adapter.picture, (view.item, part.item)))
     return Lead(view.name, kinds_of(view), adapter.describe(view.item), *pictures)
 
 
@@ -76,4 +75,4 @@ def _pulls(part: Outcome) -> Floats:
         float(((row.probabilities - evidence.original) * move * (1 if row.seen is None else row.seen)).sum())
         for row in evidence.rows[1:]
     ]
-    return np.array(along) * (1 if part.rule is None else shares(evidence, part.rule)[0])
+    return np.asarray(np.multiply(along, 1 if part.shares is None else part.shares()[part.place]))

@@ -1,6 +1,6 @@
 """Scores entities for `evaluate`, `ablate` and `tune`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,12 +95,15 @@ class EntityF1(Scorer):
 
     def metrics(self, tallies: Floats, one_pass: Floats) -> dict[str, float]:
         pooled = tallies.sum(0)
-        right, claimed, true = _totals(pooled)
-        metrics = {"precision": float(right / max(claimed, 1)), "recall": float(right / max(true, 1))}
-        for kind, right, claimed, true in zip(self.kinds, *np.split(pooled, 3), strict=True):
-            if claimed + true:
-                metrics[f"f1_{kind}"] = float(2 * right / (claimed + true))
+        right, claimed, true = map(float, _totals(pooled))
+        metrics = {"precision": right / max(claimed, 1), "recall": right / max(true, 1)}
+        for kind, hits, claims, truths in zip(self.kinds, *np.split(pooled, 3), strict=True):
+            if claims + truths:
+                metrics[f"f1_{kind}"] = float(2 * hits / (claims + truths))
         return metrics
+
+    def by_class(self, tallies: Floats) -> Iterable[tuple[str, Floats, Floats, Floats]]:
+        return zip(self.kinds, *np.split(tallies.T, 3), strict=True)
 
     def describe(self, tally: Floats) -> str:
         right, claimed, true = map(int, _totals(tally))
