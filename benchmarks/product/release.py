@@ -42,9 +42,9 @@ def text_cases(data):
     paper = {"model": estimator, "targets": labels[:60], "views": "policy6"}
     predictor = selecttta.Predictor(estimator, preset="paper")
     return {
-        "text pipeline, default": partial(scores, selecttta.wrap(pipe), typos[:12]),
+        "text pipeline, repair": partial(scores, selecttta.wrap(pipe, views="repair"), typos[:12]),
         "text pipeline, paper": partial(scores, selecttta.wrap(pipe, preset="paper"), list(clean[:2])),
-        "estimator, default": partial(selecttta.wrap(estimator).predict_proba, typos[:100]),
+        "estimator, repair": partial(selecttta.wrap(estimator, views="repair").predict_proba, typos[:100]),
         "estimator, paper": partial(selecttta.wrap(estimator, preset="paper").predict_proba, typos[:200]),
         "Predictor": lambda: predictor({"text": typos[:200]})["prediction_score"],
         "evaluate": lambda: selecttta.evaluate(typos[:60], **paper)["max"]["log_loss"],
