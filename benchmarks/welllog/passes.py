@@ -7,7 +7,7 @@ from torch import nn
 
 from benchmarks.welllog.cases import Wells, interval, parser, print_table
 from selecttta_welllog import curve_error, load_unet, wrap_segmenter
-from selecttta_welllog.choose.curves import tracers
+from selecttta_welllog.choose.curves import trace_alone, tracers
 from selecttta_welllog.choose.tracer import Tracer
 from selecttta_welllog.cut.strip import ink_of
 from selecttta_welllog.segment.segmenter import Maps, segment
@@ -72,7 +72,7 @@ def places(log: GeneratedLog, segmenters: dict) -> dict[str, tuple[np.ndarray, f
     for name, segmenter in [*segmenters.items(), (RAW_INK, None)]:
         if segmenter:
             maps = segment(segmenter, ink)
-            traces = [tracer.trace() for _, tracer in tracers(maps, ink)]
+            traces = [trace_alone(tracer) for tracer in tracers(maps, ink, (False, True)).values()]
         else:
             # The tracer is told one point of each curve, a help that the U-Net does not get.
             maps, row = raw_ink(ink), len(log.left) // 2
@@ -80,7 +80,7 @@ def places(log: GeneratedLog, segmenters: dict) -> dict[str, tuple[np.ndarray, f
                 strip.locate(row, log.left[row] + log.width * stroke.shape[row]) for stroke in log.strokes
             ]
             tracer = Tracer(maps.solid, maps.dashed, ink)
-            traces = [tracer.trace([own], [other]) for own, other in (points, points[::-1])]
+            traces = [trace_alone(tracer, [own], [other]) for own, other in (points, points[::-1])]
         found[name] = np.array([np.interp(rows, np.arange(len(ink)), t.place) for t in traces]), maps.passes
     return found
 

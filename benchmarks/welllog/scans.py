@@ -50,6 +50,7 @@ def run(scan: Path, first: int, last: int, flags: list[str], out: Path) -> tuple
     """Seconds and peak gigabytes of one `selecttta digitize`, or NaN if it was refused."""
     ties = [part for row in (first, last) for part in ("--depth", f"{row}={row / 10}")]
     command = [sys.executable, "-m", "selecttta", "digitize", scan, *ties, "--depth-unit", "ft", "--out", out]
+    command.append("--linear-depth")
     started = time.perf_counter()
     _, status, usage = os.wait4(subprocess.Popen([*command, *flags]).pid, 0)
     return (np.nan, np.nan) if status else (time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9)

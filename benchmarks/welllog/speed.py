@@ -1,6 +1,6 @@
 """Adaptive segmentation of whole real tracks beside ttach, which runs all eight views of the same U-Net.
 
-With --longest: time and peak memory of `selecttta digitize` on ever more of AHB57.tif.
+With --longest: time and peak memory of `selecttta digitize` on nearly all of AHB57.tif.
 """
 
 import tempfile
@@ -20,7 +20,7 @@ from selecttta_welllog.cut.scan import Scan
 from selecttta_welllog.cut.strip import ink_of
 from selecttta_welllog.plan.notation import parse_ties, parse_tracks
 from selecttta_welllog.segment.segmenter import segment
-from selecttta_welllog.stages import find_strip
+from selecttta_welllog.stages import cut_track
 
 # Close enough that each header has a tie within it, so that one run may cross them all.
 ROWS_PER_TIE = 100
@@ -50,9 +50,9 @@ def beside_ttach(scans: Path, model: str | None, only: list[str]) -> None:
     adaptive, rows = wrap_segmenter(unet, styles=["solid"]), []
     for label, (first, last, job) in JOBS.items():
         if any(part in label for part in only):
-            (track,) = parse_tracks(job.split()[1], "X::0:1", (), ())
+            (track,) = parse_tracks(job.split()[1], "X::0:1")
             scan = Scan(scans / f"{label.split(',')[0]}.tif")
-            ink = ink_of(find_strip(scan, track, parse_ties({first: 0, last: 1}), fixed_edges=False)[0].grey)
+            ink = ink_of(cut_track(scan, track, parse_ties({first: 0, last: 1}), fixed_edges=False)[0].grey)
             segment(adaptive, ink[:1100]), with_ttach(unet, ink[:1100])
             (ours, maps), (theirs, _) = timed(segment, adaptive, ink), timed(with_ttach, unet, ink)
             rows.append(
@@ -64,14 +64,12 @@ def beside_ttach(scans: Path, model: str | None, only: list[str]) -> None:
 
 
 def longest(scans: Path) -> None:
-    first, rows = 6700, []
+    first, last = 6700, 238_000
+    ties = [f"--depth={row}={row / 10}" for row in range(first + ROWS_PER_TIE, last, ROWS_PER_TIE)]
+    flags = ["--track", "408:910@12628", "--curve", "GR:gAPI:0:150", "--pick", "GR@42053=507", *ties]
     with tempfile.TemporaryDirectory() as folder:
-        for last in (65_000, 123_000, 238_000):
-            ties = [f"--depth={row}={row / 10}" for row in range(first + ROWS_PER_TIE, last, ROWS_PER_TIE)]
-            flags = ["--track", "408:910@12628", "--curve", "GR:gAPI:0:150", "--pick", "GR@42053=507", *ties]
-            seconds, peak = run(scans / "AHB57.tif", first, last, flags, Path(folder, "out.las"))
-            rows.append([f"{last - first:,}", f"{seconds:.1f}", f"{peak:.2f}"])
-    print_table(["Rows", "Seconds", "Peak GB"], rows)
+        seconds, peak = run(scans / "AHB57.tif", first, last, flags, Path(folder, "out.las"))
+    print_table(["Rows", "Seconds", "Peak GB"], [[f"{last - first:,}", f"{seconds:.1f}", f"{peak:.2f}"]])
 
 
 def main() -> None:

@@ -1,108 +1,125 @@
-"""Whole generated logs with drift, seams, wraps and two solid curves from the real LAS files."""
+"""Whole generated logs with two solid curves from the real LAS files: error, coverage and `NAME_CONF`.
+
+All have drift, seams, wear, scratches and handwriting. They take turns at a backup scale that carries on
+or is tenfold, at hatching that marks it, and at colour.
+"""
 
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
+from matplotlib.figure import Figure
 
-from benchmarks.welllog.cases import Wells, digitize_rows, fresh_seed, parser, print_table
+from benchmarks.welllog.cases import Wells, digitize_rows, fresh_seed, interval, parser, print_table
 from selecttta import InputError
-from selecttta_welllog import curve_error
-from selecttta_welllog.arrays import runs
+from selecttta_welllog.choose.confidence import LEAST_CONFIDENCE
+from selecttta_welllog.evaluation.error import GROSS_ERROR
 from selecttta_welllog.synthetic import GeneratedLog, Stroke, generate_log
 
 ROWS = 20_000
 NAMES = ("A", "B")
+INKS = ((200, 30, 30), (20, 150, 40), (30, 50, 190))
+CHANCES = np.array([0, 0.3, 0.6, 0.8, 0.9, 0.97, 0.99, 0.997, 1.01])
 
 
 def whole_log(wells: Wells, seed: int) -> GeneratedLog:
-    """A sweeps the track and wraps at its peaks; B, in a pen of its own, keeps to a part that A crosses."""
+    """A sweeps the track and leaves it at its peaks; B, in its own pen, keeps to a part that A crosses."""
     rng = wells.rng(1000 + seed)
     width = int(rng.integers(450, 800))
     first, second = wells.two_curves(rng, ROWS, width)
     sweeping = (0.2 + first * rng.uniform(0.9, 1.1)).clip(0.02, 1.9)
     narrow = (rng.uniform(0.05, 0.2) + second * rng.uniform(0.2, 0.35)).clip(0.02, 0.98)
     pens = width * rng.uniform(0.005, 0.009, 2)
-    strokes = [Stroke(sweeping, pen_width=pens[0], wraps=True), Stroke(narrow, pen_width=pens[1])]
-    return generate_log(fresh_seed(rng), strokes=strokes, width=width, wear=0.4, drift=0.27, seams=8)
+    backup = {"wraps": True}
+    if seed % 3 == 2:
+        sweeping, backup = np.where(sweeping > 1, sweeping**3.5, sweeping), {"tenfold": 1.0}
+    colour = INKS[seed % 3] if seed % 4 == 3 else None
+    strokes = [
+        Stroke(sweeping, pen_width=pens[0], hatched=seed % 2 == 0, colour=colour, **backup),
+        Stroke(narrow, pen_width=pens[1]),
+    ]
+    return generate_log(
+        fresh_seed(rng), strokes=strokes, width=width, wear=0.4, drift=0.27, seams=8, marks=20
+    )
 
 
-def picks(log: GeneratedLog, start: int = 0, stop: int = ROWS) -> list[str]:
-    """One for each curve, where in these rows the curves are furthest apart and neither is moving fast."""
-    a, b = (stroke.shape for stroke in log.strokes)
-    ease = np.where((a < 0.95) & (np.abs(np.gradient(a)) + np.abs(np.gradient(b)) < 0.003), np.abs(a - b), 0)
-    # A user picks where a curve shows plainly, not where it has faded or is as straight as the grid.
-    for shape in (a, b):
-        columns = np.rint(log.left + log.width * (shape % 1)).astype(int)
-        ease *= (log.image[np.arange(ROWS), columns] < np.median(log.image, axis=1) - 40) & (
-            np.abs(np.gradient(shape)) > 2e-4
-        )
-    row = start + ease[start:stop].argmax()
-    columns = (log.left[row] + log.width * stroke.shape[row] for stroke in log.strokes)
-    return [f"{name}@{row}={column:.0f}" for name, column in zip(NAMES, columns, strict=True) if ease[row]]
-
-
-def digitize(log: GeneratedLog, corrections: int, model: str | None) -> dict[str, np.ndarray]:
-    """Start with one pick a curve. A correction adds one more in the longest NULL interval not yet tried."""
-    edges = (round(log.left[0]), round(log.left[0]) + log.width)
+def measure(log: GeneratedLog, **options) -> np.ndarray:
+    """[curve, (error, confidence), row], with one pick a curve and no value held back. NULL is NaN and 0."""
+    spots = {name: log.plain_spot(index) for index, name in enumerate(NAMES)}
     keywords = {
-        "track": edges,
-        "model": model,
+        "track": (round(log.left[0]), round(log.left[0]) + log.width),
         "curve": [f"{name}::0:1" for name in NAMES],
-        "backup": "A:1:2",
+        "backup": "A:0:10" if log.strokes[0].tenfold else "A:1:2",
+        "pick": [f"{name}@{spot[0]}={spot[1]}" for name, spot in spots.items() if spot],
     }
-    values, chosen, tried = dict.fromkeys(NAMES, np.full(ROWS, np.nan)), [], set()
-    for _ in range(1 + corrections):
-        gaps = [gap for curve in values.values() for gap in runs(np.isnan(curve)) if gap not in tried]
-        if np.ptp(gap := max(gaps, key=np.ptp, default=(0, 0))) < ROWS / 200:
-            break
-        tried.add(gap)
-        # A pick that is refused is dropped.
-        with suppress(InputError):
-            result = digitize_rows(log.image, ROWS, pick=chosen + picks(log, *gap), **keywords)
-            values, chosen = {name: result[name] for name in NAMES}, chosen + picks(log, *gap)
-    return values
+    measured = np.zeros((len(NAMES), 2, ROWS))
+    # A log that is refused counts as not read.
+    with suppress(InputError):
+        result = digitize_rows(log.image, ROWS, min_confidence=0, **keywords, **options)
+        for row, curve, stroke in zip(measured, result.curves.values(), log.strokes, strict=True):
+            row[:] = np.abs(stroke.unrolled(curve.values) - stroke.unrolled(stroke.shape)), curve.confidence
+    return measured
+
+
+def report(measured: np.ndarray) -> None:
+    """From [log, curve, (error, confidence), row]."""
+    errors, confidence = np.nan_to_num(measured[:, :, 0]), measured[:, :, 1]
+    rows = []
+    for least in sorted({0.5, 0.8, LEAST_CONFIDENCE, 0.97, 0.99}):
+        read = confidence >= least
+        counts, off = read.sum((1, 2)), (read & (errors > GROSS_ERROR)).sum((1, 2))
+        low, high = interval(np.mean, counts / read[0].size)
+        fewest, most = interval(lambda off, counts: off.sum() / counts.sum(), off, counts)
+        by_log = off / counts.clip(1)
+        rows.append(
+            [
+                f"{least:g}",
+                f"{read.mean():.1%} ({low:.1%} to {high:.1%})",
+                f"{off.sum() / counts.sum():.3%} ({fewest:.3%} to {most:.3%})",
+                f"{by_log.max():.2%}",
+                f"{np.sum(by_log > 0.01)} of {len(by_log)}",
+                f"{errors[read].mean():.4f}",
+            ]
+        )
+    print_table(["Least confidence", "Coverage", "Off by 0.05", "Worst log", "Logs over 1%", "MAE"], rows)
+
+
+def plot_reliability(runs: dict[str, np.ndarray], path: Path) -> None:
+    figure = Figure((6, 5), layout="constrained")
+    axes = figure.add_subplot(xscale="logit", yscale="logit", xlabel="NAME_CONF", ylabel="Share within 0.05")
+    axes.plot([0.05, 0.9999], [0.05, 0.9999], color="grey", linewidth=1)
+    axes.axvline(LEAST_CONFIDENCE, color="grey", linestyle=":", label="NULL below this")
+    for label, measured in runs.items():
+        errors, confidence = (measured[:, :, part][measured[:, :, 1] > 0] for part in (0, 1))
+        bins = np.digitize(confidence, CHANCES) - 1
+        counts = np.bincount(bins)
+        claimed, right = (
+            np.bincount(bins, each) / (counts + 0.5) for each in (confidence, errors <= GROSS_ERROR)
+        )
+        axes.plot(claimed, right, "o-", label=label)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_ticks(ticks := [0.1, 0.5, 0.9, 0.99, 0.999, 0.9999], map(str, ticks))
+        axis.set_ticks([], minor=True)
+    axes.legend()
+    figure.savefig(path, dpi=90)
 
 
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--split", choices=("tuning", "test"), default="test")
-    options.add_argument("--logs", type=int, default=60)
-    options.add_argument("--corrections", type=int, default=0, help="further picks per curve, at most")
+    options.add_argument("--logs", type=int, default=8)
+    options.add_argument("--plot", type=Path, help="a .png file for the reliability of NAME_CONF")
     flags = options.parse_args()
-    wells, errors, rows = Wells(flags.data, flags.split), [], []
-    for seed in range(flags.logs):
-        log = whole_log(wells, seed)
-        result = digitize(log, flags.corrections, flags.model)
-        errors.append(
-            [curve_error(result[name], s.shape) for name, s in zip(NAMES, log.strokes, strict=True)]
-        )
-        crossings = np.count_nonzero(np.diff(log.strokes[0].shape > log.strokes[1].shape))
-        rows.append([str(seed), str(crossings), *cells(np.array(errors[-1]))])
-    rows.append(["median", "", *cells(np.nanmedian(errors, axis=0))])
-    errors = np.array(errors)
-    rows.append(["all rows", "", *cells(pooled(errors))])
-    draws = np.random.default_rng(0).integers(len(errors), size=(2000, len(errors)))
-    low, high = np.percentile([pooled(errors[draw]) for draw in draws], [2.5, 97.5], axis=0)
-    rows.append(["95% interval", "", *map(" to ".join, zip(cells(low), cells(high), strict=True))])
-    header = [f"{name} {measure}" for name in NAMES for measure in ("MAE", "coverage", "off by 0.05")]
-    print_table(["Log", "Crossings", *header], rows)
-    met = [
-        all(mae <= 0.01 and covered >= 0.95 and gross < 0.005 for mae, covered, gross in log)
-        for log in errors
-    ]
-    print(f"{sum(met)} of {len(met)} logs have MAE to 0.01, 95% coverage and under 0.5% off, in both curves.")
-
-
-def pooled(errors: np.ndarray) -> np.ndarray:
-    """[log, curve, measure] to [curve, measure], with each row that has a value counting once."""
-    mae, coverage, gross = np.moveaxis(np.nan_to_num(errors), 2, 0)
-    return np.c_[np.average(mae, 0, coverage), coverage.mean(0), np.average(gross, 0, coverage)]
-
-
-def cells(errors: np.ndarray) -> list[str]:
-    return [
-        text for mae, coverage, gross in errors for text in (f"{mae:.4f}", f"{coverage:.1%}", f"{gross:.2%}")
-    ]
+    wells, runs = Wells(flags.data, flags.split), {"default": [], "--n-views 0": []}
+    for log in (whole_log(wells, seed) for seed in range(flags.logs)):
+        for measured, views in zip(runs.values(), (None, 0), strict=True):
+            measured.append(measure(log, model=flags.model, n_views=views))
+    runs = {label: np.array(measured) for label, measured in runs.items()}
+    for label, measured in runs.items():
+        print(label)
+        report(measured)
+    if flags.plot:
+        plot_reliability(runs, flags.plot)
 
 
 if __name__ == "__main__":

@@ -39,16 +39,22 @@ class _GroupByTrack(argparse.Action):
         groups[-1][self.const].append(value)
 
 
+def _scan_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("scan", help="a scan or photo of a log: an image or a PDF")
+    parser.add_argument("--page", type=int, help="the page of a PDF or TIFF, from 1")
+    parser.add_argument("--rotate", type=int, choices=(0, 90, 180, 270), help="turn the scan clockwise first")
+
+
 def _digitize_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     grouped: dict[str, Any] = {"action": _GroupByTrack, "dest": "track", "required": True}
-    add("scan", help="a scan or photo of a log")
+    _scan_arguments(parser)
     add("--track", const="track", metavar="X0:X1[@ROW]", help="a track's edges in pixels", **grouped)
     add(
         "--curve",
         const="curve",
         metavar="NAME:UNIT:LEFT:RIGHT",
-        help="a curve of the track before it; add :log or :dashed, or more values for an uneven scale",
+        help="a curve of the track before it; add :log, :dashed, a colour, or more values of its scale",
         **grouped,
     )
     add("--depth", action="append", required=True, metavar="ROW=DEPTH", help="a depth tie; give two or more")
@@ -58,6 +64,16 @@ def _digitize_arguments(parser: argparse.ArgumentParser) -> None:
     add("--fixed-edges", action="store_true", help="take the edges as given, and do not follow the track")
     add("--backup", action="append", metavar="NAME:LEFT:RIGHT", help="a curve's scale after it wraps")
     add("--pick", action="append", metavar="NAME@ROW=X", help="a point that a curve passes through")
+    add("--erase", action="append", metavar="NAME@TOP:BOTTOM", help="rows in which a curve is to be NULL")
+    add("--draw", action="append", metavar="NAME@ROW=X,ROW=X", help="a stretch of a curve, point by point")
+    add("--lap", action="append", metavar="NAME@TOP:BOTTOM=main", help="or =backup: the scale in these rows")
+    add(
+        "--min-confidence",
+        type=float,
+        help="NULL below this chance of being right (default: 0.9)",
+    )
+    add("--linear-depth", action="store_true", help="take the ties as given, and ignore the depth lines")
+    add("--header", action="append", metavar="NAME[.UNIT]=VALUE", help="a further field of the LAS header")
     add("--well", help="the well's name, for the LAS header")
     add("--uwi", help="the unique well identifier, for the LAS header")
     add("--overlay", help="a .png or .html file to check the traces on (default: beside --out)")
@@ -71,8 +87,8 @@ def _digitize_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _preview_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("scan", help="a scan or photo of a log")
-    parser.add_argument("--out", required=True, help="a .png file")
+    _scan_arguments(parser)
+    parser.add_argument("--out", required=True, help="a .png file, or an .html page to click the settings on")
     parser.add_argument("--rows", metavar="TOP:BOTTOM", help="show only these rows, larger")
 
 
@@ -86,6 +102,7 @@ def _replay_arguments(parser: argparse.ArgumentParser) -> None:
 def _training_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, help="the .safetensors file; run again to resume")
     parser.add_argument("--loss", choices=("dice", "tversky"), help="default: dice")
+    parser.add_argument("--start", metavar="WEIGHTS", help="tune these: dice, tversky or a .safetensors file")
     parser.add_argument("--logs", type=int, help="how many logs to generate, split 80/20 (default: 15000)")
     parser.add_argument("--epochs", type=int, help="default: 9")
     parser.add_argument("--batch", type=int, help="logs per step (default: 8)")

@@ -1,18 +1,26 @@
 """What a run found."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from selecttta.io import format_table
 from selecttta_welllog.arrays import Floats, Ints, runs
-from selecttta_welllog.choose.tracer import Doubt, Trace
+from selecttta_welllog.choose.traces import Doubt, Trace
+from selecttta_welllog.cut.scan import Scan
 from selecttta_welllog.cut.strip import Strip
 from selecttta_welllog.plan.notation import Curve
 from selecttta_welllog.plan.scales import DepthTies
 
 _GAPS_SHOWN = 12
+
+
+def values_of(curve: Curve, trace: Trace) -> Floats:
+    """Each row's value, on the scale that its lap calls for."""
+    values = curve.scale.value_at(trace.place)
+    return np.where(trace.lap == 0, values, curve.backup.value_at(trace.place)) if curve.backup else values
 
 
 class Gap(NamedTuple):
@@ -40,9 +48,7 @@ class DigitizedCurve:
     @classmethod
     def sample(cls, curve: Curve, trace: Trace, rows: Floats, depth: Floats) -> "DigitizedCurve":
         """Read a trace at the strip rows that the depths fall on."""
-        values = curve.scale.value_at(trace.place)
-        if curve.backup:
-            values = np.where(trace.lap == 0, values, curve.backup.value_at(trace.place))
+        values = values_of(curve, trace)
         doubt = np.where(np.isnan(values) & (trace.doubt == Doubt.NONE), Doubt.OFF_SCALE, trace.doubt)
         every, nearest = np.arange(len(values)), np.rint(rows).astype(int).clip(0, len(values) - 1)
         between = np.interp(rows, every, values)
@@ -81,11 +87,29 @@ class Digitized:
     step: float
     curves: dict[str, DigitizedCurve]
     ties: DepthTies
+    """Those that were given, and those that the printed grid adds between them."""
     tracks: tuple[TracedTrack, ...]
-    well: str = ""
-    uwi: str = ""
+    scan: Scan
+    settings: Mapping[str, Any]
+    """The keywords of the run, in the notation of the flags."""
+    header: Mapping[str, tuple[str, str]]
+    """Each field's unit and value."""
     notes: tuple[str, ...] = ()
     written: list[str] = field(default_factory=list)
+
+    @property
+    def well(self) -> str:
+        return self.header["WELL"][1]
+
+    @property
+    def uwi(self) -> str:
+        return self.header["UWI"][1]
+
+    @property
+    def gaps(self) -> list[tuple[str, Gap]]:
+        """The NULL intervals of all curves, longest first."""
+        gaps = [(curve.name, gap) for curve in self.curves.values() for gap in curve.gaps]
+        return sorted(gaps, key=lambda entry: entry[1].top - entry[1].bottom)
 
     def __getitem__(self, name: str) -> Floats:
         return self.curves[name].values
@@ -101,10 +125,8 @@ class Digitized:
             f"{curve.name}: {curve.coverage:.1%} read, NULL intervals: {len(curve.gaps)}"
             for curve in self.curves.values()
         ]
-        gaps = [(curve.name, gap) for curve in self.curves.values() for gap in curve.gaps]
-        if gaps:
-            longest = sorted(gaps, key=lambda entry: entry[1].top - entry[1].bottom)[:_GAPS_SHOWN]
-            rows = [self.gap_rows(*entry) for entry in sorted(longest)]
+        if gaps := self.gaps:
+            rows = [self.gap_rows(*entry) for entry in sorted(gaps[:_GAPS_SHOWN])]
             lines.append(
                 format_table([["NULL in", f"depth ({self.depth_unit})", "scan rows", "reason"], *rows])
             )

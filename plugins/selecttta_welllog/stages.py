@@ -1,6 +1,7 @@
 """Takes one track through the stages: follow, cut, segment, trace, choose and check."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
@@ -9,16 +10,17 @@ from selecttta import InputError
 from selecttta_welllog.arrays import Flags
 from selecttta_welllog.check.repeats import find_repeats
 from selecttta_welllog.check.sections import check_sections, find_breaks
-from selecttta_welllog.choose.curves import refuse_several, trace_curves
-from selecttta_welllog.choose.tracer import Doubt
+from selecttta_welllog.choose.curves import by_hand, trace_curves
+from selecttta_welllog.choose.traces import Doubt, Trace
+from selecttta_welllog.cut.inks import Palette
 from selecttta_welllog.cut.scan import Scan
-from selecttta_welllog.cut.strip import LEFT_EDGE, RIGHT_EDGE, TRACK_WIDTH, Strip, cut_strip, ink_of
+from selecttta_welllog.cut.strip import LEFT_EDGE, LEVEL, RIGHT_EDGE, Strip, cut_strip, ink_of
 from selecttta_welllog.cut.tilt import find_tilt
 from selecttta_welllog.follow.course import follow_track
-from selecttta_welllog.plan.notation import Track
+from selecttta_welllog.plan.notation import Curve, Track, require_picks
 from selecttta_welllog.plan.scales import DepthTies
 from selecttta_welllog.results import TracedTrack
-from selecttta_welllog.segment.segmenter import segment
+from selecttta_welllog.segment.segmenter import Segmenter
 from selecttta_welllog.trace.gridlines import weaken_grid_lines
 
 MAX_LENGTH = 2000
@@ -26,89 +28,97 @@ _DARK_ABOVE = 0.52
 _DIM_ABOVE = 0.3
 _LARGE_JUMP = 0.07
 _PRINTED_ABOVE = 0.015
+# In track widths: enough to show the depth lines that the outermost ties are on.
+_PAST_TIES = 0.025
 
 
 def check_on_scan(scan: Scan, track: Track, ties: DepthTies) -> None:
     size = f"the scan, which is {scan.width} x {scan.height} pixels"
+    size += "; if it lies sideways, add --rotate 90 or 270" * (scan.width > 2 * scan.height)
     for row in (row for row in ties.rows if not 0 <= row <= scan.height):
         raise InputError(f"the depth tie at row {row:.10g} is outside {size}")
-    for left, right, at in track.edges:
+    for edges in track.edges:
+        left, right, at = edges
         if left < 0 or right > scan.width or not 0 <= (at or 0) <= scan.height:
-            raise InputError(
-                f"the track {left:g}:{right:g}{'' if at is None else f'@{at:.10g}'} is outside {size}"
-            )
+            raise InputError(f"the track {edges} is outside {size}")
         if np.ptp([*ties.rows, ties.rows[0] if at is None else at]) > MAX_LENGTH * (right - left):
-            raise InputError(
-                f"the track {left:g}:{right:g} is longer than the limit of {MAX_LENGTH:,} times its width"
-            )
+            raise InputError(f"the track {edges} is longer than the limit of {MAX_LENGTH:,} times its width")
     for curve in track.curves:
-        for row, _ in (pick for pick in curve.picks if not ties.rows[0] <= pick.row <= ties.rows[-1]):
-            raise InputError(f"the pick of {curve.name} at row {row:.10g} is outside the depth ties")
+        for row in (row for row in curve.marked_rows if not ties.rows[0] <= row <= ties.rows[-1]):
+            raise InputError(f"the point of {curve.name} at row {row:.10g} is outside the depth ties")
 
 
-def find_strip(
+class Cut(NamedTuple):
+    """A track between the outermost ties. The flags are for each row of the strip."""
+
+    strip: Strip
+    no_grid: Flags
+    lost: Flags
+    """The edges are not to be trusted."""
+
+
+def cut_track(
     scan: Scan, track: Track, ties: DepthTies, fixed_edges: bool, tie_column: float | None = None
-) -> tuple[Strip, Flags, Flags]:
-    """The track between the outermost ties; then, for each strip row, "no grid here" and "edges unknown".
-
-    Tilted depth lines are levelled about `tie_column`, where the ties were read.
-    """
-    top, bottom = min(int(ties.rows[0]), scan.height - 1), min(int(np.ceil(ties.rows[-1])) + 1, scan.height)
+) -> Cut:
+    """Tilted depth lines are levelled about `tie_column`, where the ties were read."""
     edges = track.edges[0]
+    beyond = _PAST_TIES * (edges.right - edges.left)
+    top = int(np.clip(ties.rows[0] - beyond, 0, scan.height - 1))
+    bottom = min(int(ties.rows[-1] + beyond) + 1, scan.height)
     # Edges that were read outside the ties are followed from there.
-    start, stop = (
-        min(top, top if edges.row is None else int(edges.row)),
-        min(max(bottom, int(edges.row or 0) + 1), scan.height),
+    start = top if edges.row is None else min(top, int(edges.row))
+    course = follow_track(
+        scan.read_grey, start, min(max(bottom, int(edges.row or 0) + 1), scan.height), edges
     )
-    course, rows = follow_track(scan.read, start, stop, edges), slice(top - start, bottom - start)
-    left, right, follows = course.left[rows], course.right[rows], len(track.edges) == 1 and not fixed_edges
+    rows, follows = slice(top - start, bottom - start), len(track.edges) == 1 and not fixed_edges
+    left, right = course.left[rows], course.right[rows]
     if not follows:
         lefts, rights, at = zip(*track.edges, strict=True)
         left, right = (
             np.interp(range(top, bottom), [row or 0 for row in at], side) for side in (lefts, rights)
         )
     strip = cut_strip(scan.read, top, left, right)
-    if not fixed_edges and (tilt := find_tilt(strip.grey)):
-        pivot = 0.5 if tie_column is None else (tie_column - edges.left) / (edges.right - edges.left)
-        strip = cut_strip(scan.read, top, left, right, tilt * TRACK_WIDTH / strip.rows_per_scan_row, pivot)
+    pivot = 0.5 if tie_column is None else (tie_column - edges.left) / (edges.right - edges.left)
+    if not fixed_edges and (tilt := find_tilt(strip, pivot)) != LEVEL:
+        strip = cut_strip(scan.read, top, left, right, tilt)
     scan_rows = np.rint(strip.scan_rows(np.arange(len(strip.grey), dtype=float))).astype(int)
     in_course = scan_rows.clip(top, bottom - 1) - start
-    return strip, course.no_grid[in_course], course.lost[in_course] & follows
+    return Cut(strip, course.no_grid[in_course], course.lost[in_course] & follows)
 
 
 def read_track(
-    scan: Scan,
-    track: Track,
-    ties: DepthTies,
-    segmenter: Any,
-    *,
-    fixed_edges: bool,
-    tie_column: float,
-    progress: bool = False,
+    cut: Cut, curves: Sequence[Curve], ties: DepthTies, segmenter: Segmenter, least: float, progress: bool
 ) -> tuple[TracedTrack, list[str]]:
     """The traced track, and notes for the user."""
-    strip, no_grid, lost = find_strip(scan, track, ties, fixed_edges, tie_column)
-    ink = ink_of(strip.grey)
-    darkness = uniform_filter1d(ink[:, LEFT_EDGE:RIGHT_EDGE].mean(1) / 255, 64)
-    blank = maximum_filter1d(ink[:, LEFT_EDGE:RIGHT_EDGE].max(1), 16) < 40
+    strip, palette = cut.strip, Palette(cut.strip)
+    inks = palette.inks_of(curves)
+    require_picks(curves, inks)
+    traces: dict[str, Trace] = {}
+    repeats, passes = np.zeros(len(strip.grey), bool), []
+    for each in dict.fromkeys(inks):
+        ink, own = palette.separate(each), [c for c, its in zip(curves, inks, strict=True) if its == each]
+        maps = segmenter(ink, sorted({curve.style for curve in own}), progress)
+        palette.wipe(each, *(style for view in maps for style in (view.solid, view.dashed)))
+        repeats |= find_repeats(weaken_grid_lines(np.maximum(maps[0].solid, maps[0].dashed), ink))
+        traces |= trace_curves(strip, ink, maps, own, least)
+        passes.append(maps[0].passes)
+    ink = ink_of(strip.grey)[:, LEFT_EDGE:RIGHT_EDGE]
+    darkness, blank = uniform_filter1d(ink.mean(1) / 255, 64), maximum_filter1d(ink.max(1), 16) < 40
     # In a track that is mostly black, the lighter parts are smears too.
     dark = darkness > (_DIM_ABOVE if np.median(darkness) > _DARK_ABOVE else _DARK_ABOVE)
-    maps = segment(segmenter, ink, progress=progress)
-    traces = trace_curves(strip, ink, maps, track.curves)
-    traced = np.any([trace.doubt != Doubt.MISSING for trace in traces.values()], axis=0)
-    breaks = find_breaks(no_grid, traced)
-    printed = (darkness > _PRINTED_ABOVE) & ~dark
-    repeats = find_repeats(weaken_grid_lines(np.maximum(maps.solid, maps.dashed), ink))
-    notes = check_sections(strip, ties, breaks, printed, repeats)
+    breaks = find_breaks(cut.no_grid, np.any([trace.doubt != Doubt.MISSING for trace in traces.values()], 0))
+    notes = check_sections(strip, ties, breaks, (darkness > _PRINTED_ABOVE) & ~dark, repeats)
     jumps = np.abs(np.diff(strip.left)) / (strip.right - strip.left)[1:]
     notes += [
         f"the track jumps by {jumps[row]:.2f} of its width at row {strip.top + row}; check its edges there"
         for row in np.flatnonzero(jumps > _LARGE_JUMP)
     ]
-    if strip.tilt:
+    if strip.tilt != LEVEL:
         notes.append("the depth lines tilt; the rows of the ties count at the middle of the first track")
-    for curve in track.curves:
-        trace = traces[curve.name].without(breaks, Doubt.MISSING).without(lost, Doubt.TRACK_LOST)
-        traces[curve.name] = trace.without(blank, Doubt.BLANK).without(dark, Doubt.DARK)
-        refuse_several(strip, curve, traces[curve.name])
-    return TracedTrack(strip, track.curves, traces, maps.passes), notes
+    checked = {}
+    for curve in curves:
+        trace = traces[curve.name].without(breaks, Doubt.MISSING).without(cut.lost, Doubt.TRACK_LOST)
+        checked[curve.name] = by_hand(
+            strip, curve, trace.without(blank, Doubt.BLANK).without(dark, Doubt.DARK)
+        )
+    return TracedTrack(strip, tuple(curves), checked, float(np.mean(passes))), notes

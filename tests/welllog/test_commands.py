@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 import struct
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import zlib
 from pathlib import Path
 
+import lascheck
 import lasio
 import numpy as np
 import pytest
@@ -26,14 +28,55 @@ def test_las_reads_back(command, scan_file, two_curves, unit, read_as):
     las = lasio.read("w.las")
     assert [las.well[name].value for name in ("STRT", "STOP", "STEP", "NULL")] == [1000, 1100, 0.25, -999.25]
     assert (las.version["VERS"].value, las.index_unit, las.well["STEP"].unit) == (2.0, read_as, read_as)
-    assert (las.well["WELL"].value, las.well["UWI"].value) == ("Ærø #1: ~A <b>", "0042501")
+    assert (las.well["WELL"].value, las.well["UWI"].value) == ("Aero #1: ~A <b>", "0042501")
     assert las.keys() == ["DEPT", "GR", "GR_CONF", "RT", "RT_CONF"]
     assert [las.curves[name].unit for name in ("GR", "RT")] == ["gAPI", "ohm.m"]
     solid, dashed = (stroke.shape[:401] for stroke in two_curves.strokes)
     assert np.abs(las["GR"] - 150 * solid).mean() < 0.5
-    assert np.abs(np.log10(las["RT"] / 0.2) - 4 * dashed)[:350].mean() < 0.02
-    colours = {colour for _, colour in Image.open("w.overlay.png").convert("RGB").getcolors()}
+    assert np.nanmean(np.abs(np.log10(las["RT"] / 0.2) - 4 * dashed)) < 0.02
+    assert np.isnan(las["RT"]).mean() < 0.03
+    colours = {colour for _, colour in Image.open("w.overlay.png").convert("RGB").getcolors(2**24)}
     assert {(220, 20, 40), (0, 90, 240)} <= colours
+
+
+def test_las_conforms_and_says_how_it_was_made(command, scan_file):
+    line = "digitize scan.png --track 25:445 --depth 3=1000.37 --depth 400=1100 --depth-unit m --out w.las"
+    fields = ["--header=COMP=Нефть: Ltd", "--header=ekb.m=31.5", "--header=LATI.DEG=39.1"]
+    assert command(f"{line} --curve K:D:1e-6:1e9:log --backup K:1e9:1e12", *fields)[0] == 0
+    assert lascheck.read("w.las").get_non_conformities() == []
+    assert not re.search("[eE]", Path("w.las").read_text("ascii").split("~A")[1].split("\n", 1)[1])
+    las = lasio.read("w.las")
+    assert (las.index[0], las.well["STEP"].value) == (1000.5, 0.5)
+    assert (las.well["COMP"].value, las.well["LATI"].value) == ("Neft': Ltd", 39.1)
+    assert (las.params["EKB"].unit, las.params["EKB"].value) == ("m", 31.5)
+    recorded = [las.params[name].value for name in ("SCAN", "TIE1", "TRACK1", "K_SCALE")]
+    assert recorded == ["scan.png", 1000.37, "25 to 445", "0.000001 to 1000000000, log"]
+    assert las.params["TIE1"].descr == "Depth at scan row 3"
+
+
+@pytest.mark.parametrize(("name", "rotate"), [("w.pdf", 0), ("w.pdf", 270), ("w.tif", 90), ("w.tif", 180)])
+def test_any_page_of_a_pdf_or_tiff_any_way_up(command, scan_file, two_curves, name, rotate):
+    lying = Image.open(scan_file).rotate(rotate, expand=True)
+    Image.new("L", (50, 50)).save(name, save_all=True, append_images=[lying], resolution=137)
+    where = f"{name} --page 2 --rotate {rotate}"
+    assert "470 x 500 pixels" in command(f"preview {where} --out p.png")[1]
+    assert command(f"{DIGITIZE.replace('scan.png', where)} --step 0.25 --out w.las")[0] == 0
+    assert np.abs(lasio.read("w.las")["GR"] - 150 * two_curves.strokes[0].shape[:401]).mean() < 0.6
+    assert re.search("last is 2|end at 2", command(f"preview {name} --page 3 --out p.png")[1])
+
+
+def test_a_damaged_pdf_gets_one_line(command, scan_file):
+    Path("w.pdf").write_bytes(b"%PDF-1.4 and no more")
+    for name in ("w.pdf", "gone.pdf"):
+        status, printed = command(f"preview {name} --out p.png")
+        assert (status, printed.count("\n")) == (2, 1)
+        assert f"cannot read {name}" in printed
+
+
+def test_a_run_that_reads_nothing_fails_and_writes_nothing(command, scan_file):
+    status, printed = command(f"{DIGITIZE} --erase GR@0:500 --out w.las")
+    assert (status, [path.name for path in Path().iterdir()]) == (2, [scan_file])
+    assert "nothing was read: erased" in printed
 
 
 def test_nulls_in_las_and_csv(command, scan_file, two_curves):
@@ -45,7 +88,7 @@ def test_nulls_in_las_and_csv(command, scan_file, two_curves):
     las = lasio.read("w.las")
     header, *rows = csv.reader(Path("w.csv").read_text().splitlines())
     assert header == ["DEPT", "GR", "GR_CONF"]
-    assert rows[45] == ["1045", "", "0.00"]
+    assert rows[45] == ["1045", "", "0.000"]
     np.testing.assert_array_equal([[float(cell or "nan") for cell in row] for row in rows], las.data)
     assert "GR is NULL from 10" in las.other
 
@@ -133,6 +176,17 @@ def test_a_batch_goes_on_past_its_failures(command, scan_file):
         ("--pick SP@1=1", "unknown curve 'SP'"),
         ("--pick GR@450=100", "outside the depth ties"),
         ("--backup GR:500:900", "carry on from one end"),
+        ("--erase GR@100", "expected NAME@TOP:BOTTOM"),
+        ("--draw GR@100=200", "expected NAME@ROW=X,ROW=X"),
+        ("--draw GR@100=200,480=200", "outside the depth ties"),
+        ("--lap GR@10:20=backup", "no backup scale"),
+        ("--lap GR@10:20=second", "=main or"),
+        ("--curve R::0:1:dashed:green", "no curve stands out as green"),
+        ("--min-confidence 90", "from 0 to 1"),
+        ("--header STRT=5", "STRT is set already"),
+        ("--header COMP", "expected NAME=VALUE"),
+        ("--page 2", "pages end at 1"),
+        ("--page 0", "counts from 1"),
         ("--step 0", "step must lie between"),
         ("--step 1e-12", "step must lie between"),
         ("--views vflip", "reverses depth"),

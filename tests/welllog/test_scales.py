@@ -21,13 +21,13 @@ from selecttta_welllog.plan.notation import parse_ties, parse_tracks
     ],
 )
 def test_scales(scale, places, values):
-    (track,) = parse_tracks("0:100", f"X:u:{scale}", (), ())
+    (track,) = parse_tracks("0:100", f"X:u:{scale}")
     np.testing.assert_allclose(track.curves[0].scale.value_at(np.array(places)), values, atol=1e-9)
 
 
 @pytest.mark.parametrize(("backup", "offset"), [("100:200", 1), ("-100:0", -1), ("0:1000", 0.9)])
 def test_a_backup_scale_finds_its_side(backup, offset):
-    (track,) = parse_tracks("0:100", "X:u:0:100", f"X:{backup}", ())
+    (track,) = parse_tracks("0:100", "X:u:0:100", backup=f"X:{backup}")
     assert track.curves[0].backup_offset == pytest.approx(offset)
 
 
@@ -43,7 +43,8 @@ def test_default_samples_cover_the_ties_and_skip_no_two_rows(top, span, rows):
     ties = parse_ties({0: top, rows: top + span})
     step = ties.default_step()
     depths = ties.samples(step)
-    assert depths[0] == top
+    assert -1e-5 * step <= depths[0] - top < step
+    assert depths[0] / step == pytest.approx(round(depths[0] / step))
     assert -1e-5 * step <= top + span - depths[-1] < step
     assert 0.79 <= step * rows / span <= 2.001
 

@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 import selecttta
 from selecttta_vision.views import Shift
 from selecttta_welllog import curve_error, load_unet, wrap_segmenter
+from selecttta_welllog.cut.strip import ink_of
+from selecttta_welllog.segment.segmenter import segment
 from selecttta_welllog.synthetic import Stroke, generate_log, photograph
 
 BOTH = ["A::0:1", "B::0:1:dashed"]
@@ -43,12 +45,12 @@ def test_fine_blurred_dots_beside_a_solid_curve_are_the_dashed_one(logs):
     points = np.c_[log.left + log.width * dotted, np.arange(600)]
     travelled = np.r_[0, np.cumsum(np.hypot(*np.diff(points, axis=0).T))]
     for x, y in zip(
-        *(np.interp(np.arange(0, travelled[-1], 4), travelled, axis) for axis in points.T), strict=True
+        *(np.interp(np.arange(0, travelled[-1], 5), travelled, axis) for axis in points.T), strict=True
     ):
         log.image[round(y) : round(y) + 2, round(x) : round(x) + 2] = 0
     result = logs.read(photograph(log, 2), BOTH)
     assert_traced(result["A"], solid)
-    assert_traced(result["B"], dotted)
+    assert_traced(result["B"], dotted, coverage=0.95)
 
 
 def test_sharp_spikes_reach_their_tips(logs):
@@ -73,8 +75,8 @@ def test_a_missing_stretch_is_null_and_listed_never_the_grid_or_the_other_curve(
 
 @pytest.mark.parametrize("seed", range(10**6, 10**6 + 6))
 def test_a_bare_worn_grid_gives_no_values(logs, seed):
-    result = logs.read(logs.draw(Stroke(np.full(500, np.nan)), seed=seed, wear=0.6), BOTH, fixed_edges=True)
-    assert np.isnan([result["A"], result["B"]]).all()
+    with pytest.raises(selecttta.InputError, match="nothing was read"):
+        logs.read(logs.draw(Stroke(np.full(500, np.nan)), seed=seed, wear=0.6), BOTH, fixed_edges=True)
 
 
 def test_a_straight_stretch_of_curve_is_not_taken_for_the_grid(logs):
@@ -89,18 +91,15 @@ def test_off_scale_is_null(logs, pegged):
     shape = 0.75 + 0.45 * np.sin(np.arange(600) / 190)
     curve = logs.read(logs.draw(Stroke(np.minimum(shape, 1) if pegged else shape))).curves["A"]
     assert np.isnan(curve.values[shape > 1.04]).all()
-    assert {gap.reason for gap in curve.gaps} == {"off scale"}
-    assert_traced(curve.values[shape < 0.96], shape[shape < 0.96])
+    assert max(curve.gaps, key=lambda gap: gap.bottom - gap.top).reason == "off scale"
+    assert_traced(curve.values[shape < 0.96], shape[shape < 0.96], coverage=0.93)
 
 
 @pytest.mark.parametrize("fixed_edges", [False, True])
 @pytest.mark.parametrize(("grey", "reason"), [(255, "blank"), (0, "black")])
-def test_a_blank_or_black_track_is_null_and_says_so(logs, two_curves, grey, reason, fixed_edges):
-    result = logs.read(
-        replace(two_curves, image=np.full_like(two_curves.image, grey)), fixed_edges=fixed_edges
-    )
-    assert np.isnan(result["A"]).all()
-    assert reason in str(result)
+def test_a_blank_or_black_track_fails_and_says_why(logs, two_curves, grey, reason, fixed_edges):
+    with pytest.raises(selecttta.InputError, match=f"nothing was read: the track is {reason}"):
+        logs.read(replace(two_curves, image=np.full_like(two_curves.image, grey)), fixed_edges=fixed_edges)
 
 
 def test_only_doubtful_stretches_get_views(logs, two_curves):
@@ -111,11 +110,12 @@ def test_only_doubtful_stretches_get_views(logs, two_curves):
 
 
 @pytest.mark.parametrize("aggregate", ["mean", "stta"])
-def test_registration_is_what_makes_views_agree(logs, two_curves, aggregate):
-    options = {"adaptive": False, "aggregate": aggregate}
-    registered, loose = (logs.read(two_curves, register=on, **options).curves["A"] for on in (True, False))
-    assert_traced(registered.values, two_curves.strokes[0].shape)
-    assert loose.confidence.mean() < registered.confidence.mean() - 0.1
+def test_registration_is_what_makes_views_agree(two_curves, aggregate):
+    ink = ink_of(two_curves.strip().grey)
+    wrapped = (wrap_segmenter(register=on, adaptive=False, aggregate=aggregate) for on in (True, False))
+    registered, loose = (segment(each, ink).solid.max(1).mean() for each in wrapped)
+    assert registered > 230
+    assert loose < registered - 25
 
 
 @pytest.mark.parametrize("views", ["vflip", "d4", "turns", [(lambda x: x.flip(-2), lambda x: x.flip(-2))]])

@@ -1,10 +1,13 @@
+import numpy as np
 import pytest
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 import selecttta
 from selecttta_welllog import load_unet
+from selecttta_welllog.choose.confidence import WEIGHTS
 from selecttta_welllog.segment.weights import SHIPPED, load_tensors
+from selecttta_welllog.training import confidence
 from selecttta_welllog.training import unet as training
 
 SMALL = {"logs": 10, "epochs": 2}
@@ -29,6 +32,21 @@ def test_a_resumed_run_ends_with_the_same_weights(tmp_path, monkeypatch):
     torch.testing.assert_close(*(load_unet(path).state_dict() for path in tmp_path.iterdir()), rtol=0, atol=0)
 
 
+def test_tuning_starts_from_the_given_weights(tmp_path):
+    assert (
+        selecttta.train_unet(tmp_path / "tuned.safetensors", start="dice", logs=10, epochs=1)["solid"] > 0.6
+    )
+
+
+def test_the_confidence_trainer_learns_which_sign_matters():
+    signs = np.random.default_rng(0).random((4000, 2))
+    network = confidence.fit(*confidence.weighted(np.split(np.c_[signs, signs[:, 0] > 0.9], 40)))
+    assert network["risk"][0] > network["risk"][1] >= 0
+    for curve in confidence.examples(4):
+        assert curve.shape[1] == len(load_file(WEIGHTS)["hidden"]) + 1
+        assert curve[:, -1].mean() < 0.2
+
+
 def test_tversky_minds_a_miss_more_than_dice_does():
     target = torch.zeros(1, 8, 8, dtype=torch.long)
     target[:, :2], target[:, 4:6] = 1, 2
@@ -42,7 +60,8 @@ def test_tversky_minds_a_miss_more_than_dice_does():
 @pytest.mark.parametrize("loss", SHIPPED)
 def test_shipped_weights_are_small_and_from_the_full_recipe(loss):
     recipe = load_tensors(SHIPPED[loss])[1]
-    assert (recipe["loss"], recipe["logs"], recipe["epochs"]) == (loss, "150000", "14")
+    assert recipe["loss"] == loss
+    assert recipe.get("start") == loss or (recipe["logs"], recipe["epochs"]) == ("150000", "14")
     assert "done" not in recipe
     assert SHIPPED[loss].stat().st_size < 5e6
     assert load_unet(loss)(torch.zeros(1, 1, 33, 47)).shape == (1, 3, 33, 47)

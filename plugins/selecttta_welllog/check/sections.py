@@ -3,14 +3,13 @@
 import numpy as np
 
 from selecttta import InputError
-from selecttta_welllog.arrays import Flags, Floats, runs
+from selecttta_welllog.arrays import Flags, runs
 from selecttta_welllog.cut.strip import TRACK_WIDTH, Strip
 from selecttta_welllog.plan.scales import DepthTies
 
 _SHORTEST_BREAK = 0.2 * TRACK_WIDTH
 _LONGEST_HOLE = 2.5 * TRACK_WIDTH
 _SHORTEST_SECTION = 0.5 * TRACK_WIDTH
-_UNEVEN_TIES = 1.25
 
 
 def find_breaks(no_grid: Flags, traced: Flags) -> Flags:
@@ -40,14 +39,4 @@ def check_sections(strip: Strip, ties: DepthTies, breaks: Flags, printed: Flags,
                 "section by itself, or add a tie within those rows if depth does run on through them"
             )
         notes.append(f"the log breaks off at {rows}; if a repeat section starts there, digitize it by itself")
-    return notes + _uneven(ties)
-
-
-def _uneven(ties: DepthTies) -> list[str]:
-    rates: Floats = np.diff(ties.depths) / np.diff(ties.rows)
-    changes = np.exp(np.abs(np.diff(np.log(rates))))
-    return [
-        f"depth per row changes {change:.2f}-fold at the tie in row {row:.10g}; check the ties around it"
-        for row, change in zip(ties.rows[1:-1], changes, strict=True)
-        if change > _UNEVEN_TIES
-    ]
+    return notes

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import binary_erosion, maximum_filter1d, uniform_filter1d
 from scipy.special import softmax
 
-from selecttta_welllog.arrays import Flags, Floats, both_ways
+from selecttta_welllog.arrays import Floats, both_ways
 from selecttta_welllog.choose.strands import Strands, cut_steps
 from selecttta_welllog.choose.weaver import hypotheses, scores, shipped_layers, weigh
 from selecttta_welllog.cut.strip import LEFT_EDGE, RIGHT_EDGE
@@ -26,8 +26,8 @@ _SPARE_ROW = 0.02
 class Choice(NamedTuple):
     path: Path
     """The likeliest course of the curve."""
-    ambiguous: Flags
-    """It may as well be somewhere else."""
+    chance: Floats
+    """That it is there, or where that course is absent, that it is out of sight."""
     rival: Path
     """The course that takes the next likeliest stroke wherever there is a doubt."""
 
@@ -44,7 +44,7 @@ def choose_among(strands: Strands, picks: Sequence[Point], others: Sequence[Poin
         if distance <= PICK_REACH and strands.clear[index, row]:
             evidence[index, row] = sign * _PICKED
     if evidence.max() < _PICKED:
-        return Choice(strands.path[-1], np.ones(len(evidence[0]), bool), strands.path[-1])
+        return Choice(strands.path[-1], np.zeros(len(evidence[0])), strands.path[-1])
     return _choose(strands, _chance(strands, evidence))
 
 
@@ -105,8 +105,7 @@ def _choose(strands: Strands, chance: Floats) -> Choice:
     second = np.where((chance[second, rows] > 1 - _SURE) & path.present[second, rows], second, best)
     # Where all that the curve could be lies close together, it does not matter which it is.
     alike = path.present & (np.abs(path.centre - path.centre[best, rows]) <= _CLOSE)
-    sure = path.present[best, rows] & ((chance * alike).sum(0) > _SURE)
+    alike = np.where(path.present[best, rows], alike, ~path.present)
     # Where one curve sweeps across another, their stroke says little of either.
     readable = path.where(path.present & ~(strands.touching & (path.high - path.low > _CLOSE)))
-    ambiguous = ~sure & ((chance * path.present).sum(0) > 1 - _SURE)
-    return Choice(readable[best, rows], ambiguous, readable[second, rows])
+    return Choice(readable[best, rows], (chance * alike).sum(0), readable[second, rows])

@@ -35,7 +35,7 @@ class Strands:
     @classmethod
     def of(cls, paths: Sequence[Path], ink: Pixels) -> "Strands":
         paths = [_through_merges(path, paths) for path in paths]
-        pens = [_pen(path, ink) for path in paths]
+        pens = [pen_of(path, ink) for path in paths]
         paths.append(paths[0].where(np.zeros(len(ink), bool)))
         touching = [
             np.any([path.touches(other) for other in paths if other is not path], 0) for path in paths
@@ -166,7 +166,8 @@ def _looks(strands: Strands, joined: Flags) -> tuple[Floats, Floats]:
     return looks, weights
 
 
-def _pen(path: Path, ink: Pixels) -> Floats:
+def pen_of(path: Path, ink: Pixels) -> Floats:
+    """[row, 2]: the logarithms of the stroke's width and darkness."""
     slope = np.gradient(path.centre)
     across = np.arange(-7, 8) / np.hypot(1, slope)[:, None]
     rows = np.rint(np.arange(len(ink))[:, None] - across * slope[:, None]).astype(int).clip(0, len(ink) - 1)

@@ -1,8 +1,7 @@
-"""From probability maps to one curve's place in each row, or the reason why it has none."""
+"""From the probability maps of one line style to a draft of each curve."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from enum import IntEnum
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -14,19 +13,21 @@ from scipy.ndimage import (
     uniform_filter1d,
 )
 
-from selecttta_welllog.arrays import Flags, Floats, Ints, Pixels, runs
+from selecttta_welllog.arrays import Flags, Floats, Pixels, runs
 from selecttta_welllog.choose.identity import PICK_REACH, choose_among
 from selecttta_welllog.choose.laps import count_laps, round_the_edge
 from selecttta_welllog.choose.strands import Strands
-from selecttta_welllog.cut.strip import LEFT_EDGE, RIGHT_EDGE, TRACK_WIDTH, to_fraction
+from selecttta_welllog.choose.traces import Doubt, Draft
+from selecttta_welllog.cut.strip import LEFT_EDGE, RIGHT_EDGE, to_fraction
+from selecttta_welllog.plan.scales import EDGE_SLACK
 from selecttta_welllog.trace.gridlines import STRAIGHT_LINE, along_lines, line_through, weaken_grid_lines
 from selecttta_welllog.trace.paths import Path, Point, find_path
 from selecttta_welllog.trace.strays import (
-    SHORTEST_ISLAND,
     borrowed_rows,
     bridge,
     clean,
     on_strokes,
+    under_other_style,
     without_far_lines,
     without_loose_ends,
 )
@@ -38,73 +39,28 @@ _RIVAL_ROWS = 300
 _SNAP = 12
 _MOST_CURVES = 4
 _PEGGED_ROWS = 16
-
-
-class Doubt(IntEnum):
-    """Why a row is NULL."""
-
-    NONE = 0
-    MISSING = 1
-    OFF_SCALE = 2
-    WRAPPED = 3
-    AMBIGUOUS = 4
-    DARK = 5
-    TRACK_LOST = 6
-    BLANK = 7
-
-    @property
-    def reason(self) -> str:
-        return (
-            "",
-            "no curve found",
-            "off scale",
-            "wrapped; declare the scale with --backup",
-            "several curves fit; choose with --pick",
-            "the track is black, or too dark to read",
-            "the track's borders were lost; give them with --track X0:X1@ROW",
-            "the track is blank",
-        )[self]
-
-
-@dataclass(frozen=True)
-class Trace:
-    """One entry for each strip row."""
-
-    place: Floats
-    """Where the curve is on the paper, in track widths from the left edge; NaN if it is not known."""
-    lap: Ints
-    """0 on the main scale, 1 after the curve left by the right edge, -1 by the left."""
-    confidence: Floats
-    doubt: Ints
-    candidates: Floats
-    """[rows, 2]: the places of two curves of this style, where no pick chose between them; else NaN."""
-
-    def coincides_with(self, other: "Trace") -> Flags:
-        """Stretches in which both follow one stroke through its swings. One of them has lost its own."""
-        same = np.abs(self.place - other.place) < 2 / TRACK_WIDTH
-        for start, stop in runs(same):
-            same[start:stop] = stop - start >= SHORTEST_ISLAND and np.ptp(self.place[start:stop]) > 0.04
-        return np.asarray(same)
-
-    def without(self, rows: Flags, doubt: Doubt) -> "Trace":
-        """The trace with these rows made NULL."""
-        return replace(
-            self,
-            place=np.where(rows, np.nan, self.place),
-            confidence=np.where(rows, 0, self.confidence),
-            doubt=np.where(rows, doubt, self.doubt),
-        )
+_UNSEEN = 0.9
 
 
 class Tracer:
     """Finds the curves of one line style, given its probabilities (0 to 255) and those of the other style."""
 
     def __init__(self, own: Pixels, other: Pixels, ink: Pixels) -> None:
-        self._own, self._other, self._ink = own, other, ink
+        self.own, self._other, self.ink = own, other, ink
+
+    def __getitem__(self, rows: slice) -> "Tracer":
+        whole = len(self.ink[rows]) == len(self.ink)
+        return self if whole else Tracer(self.own[rows], self._other[rows], self.ink[rows])
+
+    @property
+    def mostly_several(self) -> bool:
+        """Whether only a pick can say which curve is meant."""
+        paths, rivalry = self._unpicked
+        return len(paths) > 1 and bool(rivalry.sum() >= MOSTLY_SEVERAL * paths[0].present.sum())
 
     @cached_property
     def _weakened(self) -> Pixels:
-        return weaken_grid_lines(self._own, self._ink)
+        return weaken_grid_lines(self.own, self.ink)
 
     @cached_property
     def _unpicked(self) -> tuple[list[Path], Flags]:
@@ -113,7 +69,8 @@ class Tracer:
     @cached_property
     def _candidates(self) -> list[Path]:
         """A picked curve is followed by its continuity and its looks, so it may run along the grid."""
-        return _find_curves(self._own, self._other)[0]
+        same = np.array_equal(self.own, self._weakened)
+        return (self._unpicked if same else _find_curves(self.own, self._other))[0]
 
     def strands(self, picks: Sequence[Point]) -> Strands:
         """The strokes that a picked curve may be made of, with those that only a pick finds."""
@@ -121,8 +78,13 @@ class Tracer:
         for pick in picks:
             if any(path.nearest(pick)[0] <= PICK_REACH for path in paths):
                 continue
-            led = bridge(on_strokes(find_path(self._own, self._other, paths, pick)))
-            if led.nearest(pick)[0] > PICK_REACH and (line := line_through(self._ink, pick)):
+            own = self.own
+            if self._other[pick] > own[pick]:
+                # Around the pick, the user knows the style better than the U-Net does.
+                own, rows = own.copy(), slice(max(0, pick[0] - _RIVAL_ROWS // 2), pick[0] + _RIVAL_ROWS // 2)
+                own[rows] = np.maximum(own[rows], self._other[rows] // 2)
+            led = bridge(on_strokes(find_path(own, self._other, paths, pick)))
+            if led.nearest(pick)[0] > PICK_REACH and (line := line_through(self.ink, pick)):
                 led = led.patched(line.present, line)
             # The pick vouches for its own stroke, and not for what else the path comes across.
             vouched = np.zeros_like(led.present)
@@ -135,7 +97,7 @@ class Tracer:
                 paths[free] = paths[free].patched(vouched, led)
             else:
                 paths.append(led.where(vouched | without_loose_ends(clean(led), []).present))
-        return Strands.of(paths, self._ink)
+        return Strands.of(paths, self.ink)
 
     def trace(
         self,
@@ -143,64 +105,73 @@ class Tracer:
         others: Sequence[Point] = (),
         backup_offset: float | None = None,
         wraps: int = 0,
-    ) -> Trace:
+        given_laps: Floats | None = None,
+    ) -> Draft:
         """Trace the curve that passes the `picks`; see `choose_among` for those, `others` and `wraps`.
 
         `backup_offset` places the backup scale (see `Curve.backup_offset`). Rows on any other lap are NULL.
+        `given_laps` overrule the count, except where they are NaN.
         """
-        candidates = np.full((len(self._ink), 2), np.nan)
+        candidates = np.full((len(self.ink), 2), np.nan)
         rival, picked = None, [row for row, _ in picks]
         if picks:
-            path, ambiguous, rival = choose_among(self.strands([*picks, *others]), picks, others, wraps)
+            path, chance, rival = choose_among(self.strands([*picks, *others]), picks, others, wraps)
             path, rival = self._told_from_grid(bridge(path), picked), bridge(rival)
         else:
-            paths, ambiguous = self._unpicked
-            path = paths[0]
-            if len(paths) > 1 and ambiguous.sum() < MOSTLY_SEVERAL * path.present.sum():
-                path, ambiguous = self._past_rivals()
-            elif len(paths) > 1:
-                both = ambiguous & path.present & paths[1].present
+            paths, rivalry = self._unpicked
+            path, chance = paths[0], 1.0 - rivalry
+            if self.mostly_several:
+                both = rivalry & path.present & paths[1].present
                 candidates[both] = to_fraction(np.c_[path.centre, paths[1].centre][both])
-            ambiguous = ambiguous | borrowed_rows(path, self._own, self._other)
+            elif len(paths) > 1:
+                path, chance = self._past_rivals()
+            chance = chance * ~borrowed_rows(path, self.own, self._other)
+        path = under_other_style(path, self.own, self._other)
 
         # Strokes that sweep round the track are not this curve's, if only another has a backup scale.
-        strokes = None if wraps < 0 else np.maximum(self._own, self._other)
-        count = partial(count_laps, strokes=strokes, backup_offset=backup_offset, picked=picked)
-        laps, lap_known = count(path)
+        strokes = None if wraps < 0 else np.maximum(self.own, self._other)
+        count = partial(count_laps, strokes=strokes, ink=self.ink, backup_offset=backup_offset, picked=picked)
+        laps, lap_chance = count(path)
         if rival is not None:
             # Two strokes side by side may be a whole lap apart.
-            ambiguous |= rival.present & (rival.centre != path.centre) & (count(rival)[0] != laps)
-        confidence = uniform_filter1d(np.where(path.present, path.own, 0), 5).clip(0, 1)
+            apart = rival.present & (rival.centre != path.centre) & (count(rival)[0] != laps)
+            chance = np.where(apart, np.minimum(chance, 0.5), chance)
         centre = _sharpen(path)
         # On a tenfold backup scale, a curve does not come back in at the other edge.
         if np.isclose(abs(backup_offset or 1), 1):
-            centre, further = round_the_edge(path, centre, self._own)
+            centre, further = round_the_edge(path, centre, self.own)
             laps += further
-        trace = Trace(to_fraction(centre), laps, confidence, np.zeros(len(laps), int), candidates)
-        declared = (laps == 0) | (laps == np.sign(backup_offset or 0))
-        return (
-            trace.without(~declared | ~lap_known, Doubt.WRAPPED if backup_offset is None else Doubt.OFF_SCALE)
-            .without(~path.present, Doubt.MISSING)
-            .without(_off_scale(path), Doubt.OFF_SCALE)
-            .without(ambiguous, Doubt.AMBIGUOUS)
+        if given_laps is not None:
+            given = ~np.isnan(given_laps)
+            laps[given], lap_chance[given] = given_laps[given], 1
+        doubt = np.full(len(laps), Doubt.NONE, np.int8)
+        doubt[(laps != 0) & (laps != np.sign(backup_offset or 0))] = (
+            Doubt.WRAPPED if backup_offset is None else Doubt.OFF_SCALE
         )
+        doubt[~path.present] = np.where(chance < _UNSEEN, Doubt.AMBIGUOUS, Doubt.MISSING)[~path.present]
+        doubt[_off_scale(path)] = Doubt.OFF_SCALE
+        place = np.where(path.present, to_fraction(centre), np.nan)
+        if backup_offset and abs(backup_offset) < 0.99:
+            # A tenfold backup repeats the main scale in its first tenth, where its pen may merely rest.
+            doubt[(laps != 0) & (np.abs(place + backup_offset - 0.5) < 0.5 + EDGE_SLACK)] = Doubt.OFF_SCALE
+        return Draft(path, place, laps, chance, lap_chance, doubt, candidates)
 
     def nearest_stroke(self, point: Point) -> Point | None:
         """Where a pick lands: on the nearest stroke within reach, a straight or a misjudged one included."""
         rows, columns = (slice(max(0, at - _SNAP), max(0, at + _SNAP + 1)) for at in point)
-        strength = (self._own[rows, columns] + self._other[rows, columns] / 2) / 255
+        strength = (self.own[rows, columns] + self._other[rows, columns] / 2) / 255
         # A sure stroke wins over a nearer straight line, which may be the grid.
         for least in (0.45, 0.8 * STRAIGHT_LINE):
             if len(found := np.argwhere(strength > least) + np.array([rows.start, columns.start])):
                 row, column = found[np.hypot(*(found - point).T).argmin()]
                 return int(row), int(column)
-        line = line_through(self._ink, point)
+        line = line_through(self.ink, point)
         return None if line is None else (point[0], int(line.centre[0]))
 
     def for_other_style(self) -> "Tracer":
         """The other style's tracer. Fine dots can pass for a solid line, so if this style has just one curve,
         its other strokes go to the other style wherever they bear a hint of it, there or nearby."""
-        own, other = self._other.copy(), self._own.copy()
+        own, other = self._other.copy(), self.own.copy()
         if len(paths := self._unpicked[0]) == 1:
             path = paths[0]
             rows, columns = np.divmod(np.flatnonzero(other > 25), own.shape[1])
@@ -214,27 +185,27 @@ class Tracer:
             moved = (other[at] * np.minimum(hint / _HINT_OF_OTHER, 1)).astype(np.uint8)
             own[at] += np.minimum(moved, 255 - own[at])
             other[at] -= moved
-        return Tracer(own, other, self._ink)
+        return Tracer(own, other, self.ink)
 
     def _told_from_grid(self, path: Path, picked: Sequence[int]) -> Path:
         """A picked curve keeps a straight stretch that is picked, or that joins two parts of it."""
-        path = along_lines(without_far_lines(path, picked), self._own, self._ink)
+        path = along_lines(without_far_lines(path, picked), self.own, self.ink)
         own = self._weakened[np.arange(len(path.own)), np.rint(path.centre).astype(int)] / 255
         firm = without_loose_ends(replace(path, own=own), []).present
         for start, stop in runs(path.present & ~firm):
             firm[start:stop] = any(start <= row < stop for row in picked)
         return path.where(firm)
 
-    def _past_rivals(self) -> tuple[Path, Flags]:
+    def _past_rivals(self) -> tuple[Path, Floats]:
         """The curve that is alone for most of the log, followed through the stretches where it is not."""
         paths, rivalry = self._unpicked
         first = paths[0]
         alone = first.present & ~np.any([path.present for path in paths[1:]], axis=0)
         rows = [(start + stop) // 2 for start, stop in runs(alone) if stop - start > _RIVAL_ROWS / 3]
-        chosen, ambiguous, _ = choose_among(
-            Strands.of(paths, self._ink), [(row, int(first.centre[row])) for row in rows], []
+        chosen, chance, _ = choose_among(
+            Strands.of(paths, self.ink), [(row, int(first.centre[row])) for row in rows], []
         )
-        return bridge(first.patched(rivalry, chosen)), ambiguous & rivalry
+        return bridge(first.patched(rivalry, chosen)), np.where(rivalry, chance, 1)
 
 
 def _find_curves(own: Pixels, other: Pixels) -> tuple[list[Path], Flags]:
@@ -250,6 +221,8 @@ def _find_curves(own: Pixels, other: Pixels) -> tuple[list[Path], Flags]:
     while len(paths) < _MOST_CURVES and lasting(_rows_with_more(own, paths), 0.6).any():
         path = clean(find_path(own, other, paths))
         sure = path.present & paths[0].present & (path.own > 0.6) & ~path.touches(paths[0])
+        # What runs along an edge is the border, or a curve that is off its scale.
+        sure &= ~lasting(path.present & path.at_edge(), 0.6)
         # A dashed curve passes for solid here and there; a second solid curve does so throughout.
         beside = lasting(sure, 0.6) & ~lasting(path.present & (path.other > path.own), 0.08)
         beside &= ~lasting(path.present & (path.other > _HINT_OF_OTHER), 0.5)
@@ -292,7 +265,7 @@ def _off_scale(path: Path) -> Flags:
     """Rows in which the pen lies against an edge, and gaps that the curve enters and leaves by an edge."""
     against = path.present & ((path.centre <= LEFT_EDGE + 1) | (path.centre >= RIGHT_EDGE - 1))
     off = np.asarray(binary_opening(against, np.ones(_PEGGED_ROWS)))
-    at_edge = path.at_edge()
+    at_edge = path.at_edge(_SNAP)
     for start, stop in runs(~path.present):
         off[start:stop] = start > 0 and stop < len(off) and at_edge[start - 1] and at_edge[stop]
     return off

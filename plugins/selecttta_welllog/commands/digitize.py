@@ -7,18 +7,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from selecttta import OptionError
+import numpy as np
+
+from selecttta import InputError, OptionError
 from selecttta.errors import unknown
 from selecttta.io import replacing
 from selecttta.provenance import check_outputs
-from selecttta_welllog.commands.settings import settings_text
+from selecttta_welllog.check.ties import in_perspective, on_grid, uneven
+from selecttta_welllog.choose.confidence import LEAST_CONFIDENCE
+from selecttta_welllog.commands import settings
 from selecttta_welllog.cut.scan import Scan, ScanSource
-from selecttta_welllog.plan.notation import DEPTH_UNITS, Texts, parse_ties, parse_tracks
+from selecttta_welllog.follow.depth_lines import find_depth_lines
+from selecttta_welllog.plan.notation import DEPTH_UNITS, Texts, parse_header, parse_ties, parse_tracks
 from selecttta_welllog.results import Digitized, DigitizedCurve
-from selecttta_welllog.segment.segmenter import Model, wrap_segmenter
-from selecttta_welllog.stages import check_on_scan, read_track
+from selecttta_welllog.segment.segmenter import Model, Segmenter
+from selecttta_welllog.stages import check_on_scan, cut_track, read_track
+from selecttta_welllog.write import editor, tables
 from selecttta_welllog.write import overlay as overlays
-from selecttta_welllog.write import tables
 from selecttta_welllog.write.bench import write_bench
 
 File = str | os.PathLike[str]
@@ -34,10 +39,18 @@ def digitize(
     curve: Texts = (),
     backup: Texts = (),
     pick: Texts = (),
+    erase: Texts = (),
+    draw: Texts = (),
+    lap: Texts = (),
     step: float | None = None,
+    min_confidence: float = LEAST_CONFIDENCE,
     fixed_edges: bool = False,
+    linear_depth: bool = False,
+    page: int = 1,
+    rotate: int = 0,
     well: str = "",
     uwi: str = "",
+    header: Texts | Mapping[str, object] = (),
     model: Model = None,
     out: File | None = None,
     overlay: File | None = None,
@@ -54,69 +67,84 @@ def digitize(
             {"track": edges, "curve": curves}.
         depth: Two or more "ROW=DEPTH", or a {row: depth} mapping.
         depth_unit: "ft" or "m".
-        curve: One or more "NAME:UNIT:LEFT:RIGHT[:log][:dashed]".
+        curve: One or more "NAME:UNIT:LEFT:RIGHT[:log][:dashed][:COLOUR]".
         backup: "NAME:LEFT:RIGHT", the scale on which a curve carries on after it wraps.
         pick: "NAME@ROW=X", a point on the curve.
+        erase: "NAME@TOP:BOTTOM", rows to leave NULL.
+        draw: "NAME@ROW=X,ROW=X,...", a stretch of the curve, straight between these points.
+        lap: "NAME@TOP:BOTTOM=main" or "=backup", the scale that holds in these rows.
+        min_confidence: A value is NULL if its chance of being right is below this.
+        header: "NAME=VALUE" or "NAME.UNIT=VALUE", or a mapping: further fields of a LAS file.
         out: A .las or .csv file. An overlay is written beside it, unless `overlay` names a .png or .html.
         bench: An .html file that compares one to eight passes.
         save_settings: A .json file for `selecttta.replay`.
         options: Keywords of `selecttta.wrap`, such as `n_views` and `aggregate`.
     """
-    ties, tracks = parse_ties(depth), parse_tracks(track, curve, backup, pick)
+    marks = {"backup": backup, "pick": pick, "erase": erase, "draw": draw, "lap": lap}
+    ties, tracks = parse_ties(depth), parse_tracks(track, curve, **marks)
     if depth_unit not in DEPTH_UNITS:
         raise unknown("depth unit", depth_unit, DEPTH_UNITS)
-    tables.check_header_text("well", well)
-    tables.check_header_text("uwi", uwi)
+    if not isinstance(min_confidence, int | float) or not 0 <= min_confidence <= 1:
+        raise OptionError(f"--min-confidence is a chance from 0 to 1, not {min_confidence!r}")
+    fields = parse_header(header, well=well, uwi=uwi)
     step = ties.default_step() if step is None else step
     depths = ties.samples(step)
+    if out is not None:
+        widths = (ties.rows[-1] - ties.rows[0]) / (tracks[0].edges[0].right - tracks[0].edges[0].left)
+        overlay = overlay or Path(out).with_suffix(overlays.default_suffix(widths))
+    segmenter = Segmenter(model, **options)
+    given: dict[str, Any] = {"scan": scan, "page": page, "rotate": rotate}
+    given |= {"track": [each.as_texts() for each in tracks], "fixed_edges": fixed_edges, **marks}
+    given |= {"depth": ties.as_texts(), "depth_unit": depth_unit, "step": step, "linear_depth": linear_depth}
+    given |= {"min_confidence": min_confidence, "well": well, "uwi": uwi, "header": header}
+    given |= {"model": model, "out": out, "overlay": overlay}
+    storable = partial(settings.storable, given | settings.spelled_out(options, segmenter.settings))
+
     writers: list[tuple[File, Writer]] = []
     if out is not None:
         writers.append((out, _writer("--out", out, tables.WRITERS)))
-        widths = (ties.rows[-1] - ties.rows[0]) / (tracks[0].edges[0].right - tracks[0].edges[0].left)
-        overlay = overlay or Path(out).with_suffix(overlays.default_suffix(widths))
     if overlay is not None:
-        writers.append((overlay, _writer("--overlay", overlay, overlays.WRITERS)))
+        as_page = partial(editor.write_overlay, storable=storable)
+        kinds: dict[str, Writer] = {".png": overlays.write_picture, ".html": as_page}
+        writers.append((overlay, _writer("--overlay", overlay, kinds)))
     if bench is not None:
-        if overlay is not None and Path(bench).resolve() == Path(overlay).resolve():
-            raise OptionError("the bench and the overlay need a file each")
-        writers.append(
-            (bench, _writer("--bench", bench, {".html": partial(write_bench, model=model, **options)}))
-        )
-    styles = sorted({member.style for each in tracks for member in each.curves})
-    segmenter = wrap_segmenter(model, styles=styles, **options)
+        comparing = {".html": partial(write_bench, model=model, **options)}
+        writers.append((bench, _writer("--bench", bench, comparing)))
     if save_settings is not None:
-        given = {"track": track, "curve": curve, "backup": backup, "pick": pick, "depth": ties.as_texts()}
-        given |= {
-            "depth_unit": depth_unit,
-            "step": step,
-            "fixed_edges": fixed_edges,
-            "well": well,
-            "uwi": uwi,
-        }
-        given |= {"scan": scan, "model": model, "out": out, "overlay": overlay}
-        text = settings_text(save_settings, given, options, segmenter.settings)
+        text = settings.as_text(storable(Path(save_settings))[0])
         saving = {".json": lambda _, path: path.write_text(text, encoding="utf-8")}
         writers.append((save_settings, _writer("--save-settings", save_settings, saving)))
 
     check_outputs([path for path, _ in writers], scan, {"model": model, **options})
 
-    page = Scan(scan)
+    paper = Scan(scan, page, rotate)
     for each in tracks:
-        check_on_scan(page, each, ties)
-    traced, notes = [], []
+        check_on_scan(paper, each, ties)
+    traced, notes, on_paper = [], uneven(ties), ties
     curves: dict[str, DigitizedCurve] = {}
     middle = (tracks[0].edges[0].left + tracks[0].edges[0].right) / 2
     for each in tracks:
-        found, remarks = read_track(
-            page, each, ties, segmenter, fixed_edges=fixed_edges, tie_column=middle, progress=progress
-        )
-        rows = found.strip.strip_rows(ties.row_at(depths))
+        cut = cut_track(paper, each, ties, fixed_edges, middle)
+        found, remarks = read_track(cut, each.curves, ties, segmenter, min_confidence, progress)
+        if each is tracks[0] and not (linear_depth or fixed_edges):
+            on_paper = on_grid(ties, find_depth_lines(cut.strip))
+            if on_paper == ties and len(each.edges) == 1:
+                on_paper = in_perspective(ties, cut.strip)
+        rows = cut.strip.strip_rows(on_paper.row_at(depths))
         curves |= {c.name: DigitizedCurve.sample(c, found.traces[c.name], rows, depths) for c in each.curves}
         traced.append(found)
         notes += remarks
+    if moved := np.abs(ties.depth_at(np.array(on_paper.rows)) - on_paper.depths).max().round(2):
+        notes.append(
+            f"depth follows the printed grid, up to {moved:g} {depth_unit} from linear between the ties"
+        )
+    notes = list(dict.fromkeys(notes))
     result = Digitized(
-        depths, depth_unit, step, curves, ties, tuple(traced), well, uwi, tuple(dict.fromkeys(notes))
+        depths, depth_unit, step, curves, on_paper, tuple(traced), paper, given, fields, tuple(notes)
     )
+    if not any(each.coverage for each in curves.values()):
+        reasons = dict.fromkeys(gap.reason for _, gap in result.gaps)
+        raise InputError(f"nothing was read: {'; '.join(reasons)}")
 
     # No file is replaced until all of them are ready.
     with ExitStack() as files:

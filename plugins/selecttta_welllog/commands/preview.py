@@ -1,24 +1,28 @@
 """`preview`: the scan with pixel rulers and its tracks, from which the flags of `digitize` can be read."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-import cv2
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import AutoMinorLocator, MaxNLocator
+from PIL import Image
 from scipy.ndimage import gaussian_filter1d, median_filter, percentile_filter
 from scipy.signal import find_peaks
 
 from selecttta import InputError, OptionError
 from selecttta.io import check_writable, replacing
-from selecttta_welllog.arrays import Floats, Pixels, runs
+from selecttta_welllog.arrays import Pixels, runs
+from selecttta_welllog.commands.settings import storable
 from selecttta_welllog.cut.scan import Scan, ScanSource
-from selecttta_welllog.cut.strip import ink_of
+from selecttta_welllog.cut.strip import grey_of, ink_of
 from selecttta_welllog.follow.course import Course, follow_track
 from selecttta_welllog.plan.notation import NARROWEST_TRACK, Edges, parse_rows
+from selecttta_welllog.write.editor import Box, write_editor
 
 _SEARCH_WIDTH = 1000
 _SEARCHED_BANDS = 40
@@ -40,49 +44,63 @@ class Preview:
     def __str__(self) -> str:
         lines = ["{} x {} pixels".format(*self.size), *(f"--track {track}" for track in self.tracks)]
         lines += [f"grid in rows {top} to {bottom}" for top, bottom in self.sections]
+        if self.size[0] > 2 * self.size[1]:
+            lines.append("if the log lies sideways, add --rotate 90 or 270")
         return "\n".join(lines if self.tracks else [*lines, "no track found; read its edges off the rulers"])
 
 
 def preview(
-    scan: ScanSource, *, out: str | os.PathLike[str], rows: str | tuple[int, int] | None = None
+    scan: ScanSource,
+    *,
+    out: str | os.PathLike[str],
+    rows: str | tuple[int, int] | None = None,
+    page: int = 1,
+    rotate: int = 0,
 ) -> Preview:
-    """Write a PNG of the scan, or of its `rows` ("TOP:BOTTOM"). Tracks that touch are found as one."""
-    if Path(out).suffix.lower() != ".png":
-        raise OptionError(f"--out must end in .png, not {os.fspath(out)!r}")
+    """Show the scan, or its `rows` ("TOP:BOTTOM"), in a .png, or in an .html page that saves settings.
+
+    Tracks that touch are found as one.
+    """
+    if (suffix := Path(out).suffix.lower()) not in (".png", ".html"):
+        raise OptionError(f"--out must end in .png or .html, not {os.fspath(out)!r}")
     span = None if rows is None else parse_rows(rows)
     check_writable(out, [scan])
-    page = Scan(scan)
-    top, bottom = span or (0, page.height)
-    if not 0 <= top < bottom <= page.height:
-        raise InputError(f"rows {top} to {bottom} are not within the scan, which has {page.height}")
-    found = _find_tracks(page, top, bottom)
-    courses = [follow_track(page.read, top, bottom, edges) for edges in found]
-    with replacing(out) as temporary:
-        _draw(page, top, bottom, courses).savefig(temporary, dpi=_DPI, pil_kwargs={"compress_level": 1})
+    paper = Scan(scan, page, rotate)
+    top, bottom = span or (0, paper.height)
+    if not 0 <= top < bottom <= paper.height:
+        raise InputError(f"rows {top} to {bottom} are not within the scan, which has {paper.height}")
+    found = _find_tracks(paper, top, bottom)
+    courses = [follow_track(paper.read_grey, top, bottom, edges) for edges in found]
     tracks = []
     for edges, course in zip(found, courses, strict=True):
         row = int(edges.row or 0)
-        left, right = np.clip([course.left[row - top], course.right[row - top]], 0, page.width)
+        left, right = np.clip([course.left[row - top], course.right[row - top]], 0, paper.width)
         tracks.append(f"{left:.0f}:{right:.0f}@{row}")
+    with replacing(out) as temporary:
+        if suffix == ".png":
+            _draw(paper, top, bottom, courses).savefig(temporary, dpi=_DPI, pil_kwargs={"compress_level": 1})
+        else:
+            given = {
+                "scan": scan,
+                "page": page,
+                "rotate": rotate,
+                "track": [{"track": [t], "curve": []} for t in tracks],
+            }
+            given |= {"out": Path(out).with_suffix(".las"), "overlay": Path(out).with_suffix(".overlay.html")}
+            write_editor(temporary, paper, Box(top, bottom, 0, paper.width), partial(storable, given))
     sections = runs(np.any([~course.no_grid for course in courses], axis=0)) if courses else []
-    long = tuple((top + start, top + stop) for start, stop in sections if stop - start > page.width / 4)
-    return Preview((page.width, page.height), tuple(tracks), long)
+    long = tuple((top + start, top + stop) for start, stop in sections if stop - start > paper.width / 4)
+    return Preview((paper.width, paper.height), tuple(tracks), long)
 
 
-def _shrunk(page: Scan, top: int, bottom: int, zoom: float) -> Pixels:
-    size = (max(1, round(page.width * zoom)), max(1, round((bottom - top) * zoom)))
-    return cv2.resize(page.read(top, bottom, 0, page.width), size, interpolation=cv2.INTER_AREA)
-
-
-def _find_tracks(page: Scan, top: int, bottom: int) -> list[Edges]:
+def _find_tracks(paper: Scan, top: int, bottom: int) -> list[Edges]:
     """Depth lines darken a track from edge to edge, and leave the margins and the depth column white."""
-    zoom, height = _SEARCH_WIDTH / page.width, min(max(1, page.width // 4), bottom - top)
+    zoom, height = _SEARCH_WIDTH / paper.width, min(max(1, paper.width // 4), bottom - top)
     starts = np.unique(np.linspace(top, bottom - height, _SEARCHED_BANDS).astype(int))
     findings = []
     for start in starts:
-        profile = ink_of(_shrunk(page, start, start + height, zoom)).mean(0)
-        lines = find_peaks(gaussian_filter1d(profile, 0.8), prominence=15)[0]
-        for spans in filter(None, (_gridded_spans(profile, lines, level) for level in _GRID_LEVELS)):
+        ink = ink_of(grey_of(paper.shrunk(start, start + height, 0, paper.width, zoom)))
+        for spans in filter(None, _gridded_spans(ink)):
             findings.append(
                 [Edges(left / zoom, right / zoom, int(start + height // 2)) for left, right in spans]
             )
@@ -100,32 +118,44 @@ def _find_tracks(page: Scan, top: int, bottom: int) -> list[Edges]:
     return findings[int(np.argmax(votes))]
 
 
-def _gridded_spans(profile: Floats, lines: Pixels, level: float) -> list[tuple[int, int]]:
+def _gridded_spans(ink: Pixels) -> Iterator[list[tuple[int, int]]]:
+    """The tracks in a band of rows, for each level of darkness that may mean a grid."""
+    profile = ink.mean(0)
+    lines = find_peaks(gaussian_filter1d(profile, 0.8), prominence=15)[0]
     floor = percentile_filter(profile, 30, 13)
     paper, grid = np.percentile(floor, [2, 60])
-    spans = []
-    for start, stop in runs(median_filter(floor, 15) > paper + level * (grid - paper)):
-        inside = lines[(lines > start - 12) & (lines < stop + 12)]
-        if len(inside) >= 5 and stop - start > _SEARCH_WIDTH / 10:
-            left, right = (inside[np.abs(inside - end).argmin()] for end in (start, stop))
-            spans.append(
-                (left if abs(left - start) < 12 else start, right if abs(right - stop) < 12 else stop)
+    # Dirt darkens a margin too, but its edges do not carry on from column to column as those of lines do.
+    edges = np.diff(ink.astype(np.float32), axis=0)
+    carried = (np.roll(edges, 3, 1) * np.roll(edges, -3, 1)).sum(0) / ((edges**2).sum(0) + 1)
+    # A black fill hides the lines, and belongs to its track.
+    carried = median_filter(np.where(profile > 230, 1, carried), 9)
+    for level in _GRID_LEVELS:
+        spans = []
+        for start, stop in runs(median_filter(floor, 15) > paper + level * (grid - paper)):
+            ruled = start + np.flatnonzero(
+                carried[start:stop] >= 0.2 * np.median(carried[start:stop]).clip(0)
             )
-    return spans
+            inside = lines[(lines > start - 12) & (lines < stop + 12)]
+            if len(inside) >= 5 and len(ruled) > _SEARCH_WIDTH / 12:
+                ends = ruled[[0, -1]]
+                nearest = inside[np.abs(inside - ends[:, None]).argmin(1)]
+                left, right = np.where(np.abs(nearest - ends) < 12, nearest, ends).tolist()
+                spans.append((left, right))
+        yield spans
 
 
-def _draw(page: Scan, top: int, bottom: int, courses: list[Course]) -> Figure:
+def _draw(paper: Scan, top: int, bottom: int, courses: list[Course]) -> Figure:
     """A long scan is folded into panels, each with its own rulers."""
-    zoom = min(1.0, 4000 / page.width, np.sqrt(_PICTURE_PIXELS / (page.width * (bottom - top))))
+    zoom = min(1.0, 4000 / paper.width, np.sqrt(_PICTURE_PIXELS / (paper.width * (bottom - top))))
     bounds = np.linspace(top, bottom, int(np.ceil((bottom - top) * zoom / _PANEL_HEIGHT)) + 1).astype(int)
-    width, height = page.width * zoom, (bounds[1] - top) * zoom
+    width, height = paper.width * zoom, (bounds[1] - top) * zoom
     whole = ((len(bounds) - 1) * (width + _RULER) + 20, height + _RULER)
     figure = Figure((whole[0] / _DPI, whole[1] / _DPI))
     for index, (start, stop) in enumerate(pairwise(bounds)):
         corner = ((index * (width + _RULER) + _RULER) / whole[0], _RULER / 2 / whole[1])
         axes = figure.add_axes((*corner, width / whole[0], height / whole[1]))
-        extent = (-0.5, page.width - 0.5, stop - 0.5, start - 0.5)
-        picture = cv2.cvtColor(_shrunk(page, start, stop, zoom), cv2.COLOR_GRAY2RGBA)
+        extent = (-0.5, paper.width - 0.5, stop - 0.5, start - 0.5)
+        picture = np.asarray(Image.fromarray(paper.shrunk(start, stop, 0, paper.width, zoom)).convert("RGBA"))
         axes.imshow(picture, extent=extent, aspect="auto", interpolation="nearest")
         rows = np.arange(start, stop, max(1, int(1 / zoom)))
         for course in courses:

@@ -14,37 +14,52 @@ from selecttta_welllog.segment.weights import SHIPPED
 FORMAT = "selecttta-digitize/1"
 _PATHS = ("scan", "out", "overlay")
 _REQUIRED = ("scan", "track", "depth", "depth_unit", "out")
-_OPTIONAL = ("curve", "backup", "pick", "step", "fixed_edges", "well", "uwi", "model", "overlay")
-_KEYS = (*_REQUIRED, *_OPTIONAL, *SETTING_NAMES, "preset", "outputs", "tile", "halo", "doubt", "register")
+_SWITCHES = ("fixed_edges", "linear_depth")
+_OPTIONAL = ("curve", "backup", "pick", "erase", "draw", "lap", "step", "min_confidence", "page", "rotate")
+_OPTIONAL_OUTPUT = ("well", "uwi", "header", "overlay")
+_OF_THE_MODEL = ("model", *SETTING_NAMES, "preset", "outputs", "tile", "halo", "doubt", "register")
+_KEYS = (*_REQUIRED, *_SWITCHES, *_OPTIONAL, *_OPTIONAL_OUTPUT, *_OF_THE_MODEL)
 
 
-def settings_text(
-    path: str | os.PathLike[str], given: Mapping[str, Any], options: Mapping[str, Any], resolved: Settings
-) -> str:
-    """The file's content. Paths in it start from its folder, so that the two can move together."""
-    if given["out"] is None or not isinstance(given["scan"], str | os.PathLike):
-        raise OptionError("saved settings need the scan as a file, and a file to write (--out)")
-    folder = Path(path).resolve().parent
-    content = {"format": FORMAT} | {
-        name: value for name, value in given.items() if value not in (None, "", (), [])
-    }
-    for name in _path_keys(content):
-        content[name] = Path(os.path.relpath(Path(content[name]).resolve(), folder)).as_posix()
+def spelled_out(options: Mapping[str, Any], resolved: Settings) -> dict[str, Any]:
+    """The keywords of `wrap` and their defaults, which a later release may change."""
     tta = load_config(options["config"]) if options.get("config") else {}
     tta |= {name: value for name, value in options.items() if value is not None}
     tta = {name: value for name, value in tta.items() if name not in ("config", "device", "task")}
-    # Defaults are spelled out, so that a later release with other ones replays the same run.
-    content |= tta | {name: getattr(resolved, name) for name in SETTING_NAMES}
-    lines = []
+    return tta | {name: getattr(resolved, name) for name in SETTING_NAMES}
+
+
+def storable(given: Mapping[str, Any], file: Path) -> tuple[dict[str, Any], list[str]]:
+    """What a file holds of a run's keywords, and which of them are paths.
+
+    Those start from the file's folder, so that it can move with the scan.
+    """
+    if given["out"] is None or not isinstance(given["scan"], str | os.PathLike):
+        raise OptionError("saved settings need the scan as a file, and a file to write (--out)")
+    content = {
+        name: value
+        for name, value in given.items()
+        if name in SETTING_NAMES or value not in (None, "", (), [])
+    }
+    for name in _path_keys(content):
+        content[name] = Path(os.path.relpath(Path(content[name]).resolve(), file.resolve().parent)).as_posix()
     for name, value in content.items():
-        if name not in ("format", *_KEYS):
+        if name not in _KEYS:
             raise unknown("setting to save", name, _KEYS)
         try:
-            lines.append(f"  {json.dumps(name)}: {json.dumps(value, ensure_ascii=False)}")
+            json.dumps(value)
         except TypeError:
             raise OptionError(
                 f"saved settings hold names and numbers only, and {name} is {value!r}"
             ) from None
+    return {"format": FORMAT} | content, _path_keys(content)
+
+
+def as_text(content: Mapping[str, Any]) -> str:
+    """One line for each keyword."""
+    lines = (
+        f"  {json.dumps(name)}: {json.dumps(value, ensure_ascii=False)}" for name, value in content.items()
+    )
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
@@ -61,8 +76,8 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise OptionError(f'the settings lack "{name}"')
     for name in (name for name in content if name not in _KEYS):
         raise unknown("setting", name, _KEYS)
-    if not isinstance(content.get("fixed_edges", False), bool):
-        raise OptionError(f'"fixed_edges" must be true or false, not {content["fixed_edges"]!r}')
+    for name in (name for name in _SWITCHES if not isinstance(content.get(name, False), bool)):
+        raise OptionError(f'"{name}" must be true or false, not {content[name]!r}')
     for name in _path_keys(content):
         if not isinstance(content[name], str):
             raise OptionError(f'"{name}" must be a path, not {content[name]!r}')

@@ -2,29 +2,65 @@
 
 import cv2
 import numpy as np
+from scipy.ndimage import gaussian_filter1d, median_filter
 
-from selecttta_welllog.arrays import Pixels
-from selecttta_welllog.cut.strip import LEFT_EDGE, RIGHT_EDGE, TRACK_WIDTH, ink_of
+from selecttta_welllog.arrays import Floats, Pixels
+from selecttta_welllog.cut.strip import LEFT_EDGE, LEVEL, RIGHT_EDGE, TRACK_WIDTH, Strip, Tilt, ink_of
 
-_TILTS = np.linspace(-0.1, 0.1, 161)
+_SLOPES = np.linspace(-0.2, 0.2, 201)
 # Depth lines are often printed this far off level by themselves.
-_LEAST_TILT = 0.0125
-_BLOCK_ROWS, _MOST_BLOCKS, _SLICES = 256, 32, 32
+_LEAST_SLOPE = 0.0125
+_SHOWS = 0.3
+_SLICES, _CELL = 32, 64
+_BLOCK_ROWS, _MOST_BLOCKS = 512, 24
+_LEAST_FAN = 0.02
 
 
-def find_tilt(grey: Pixels) -> float:
-    """The rows by which a strip's depth lines fall for each column; 0 if they are level, or do not show."""
-    rows = min(_BLOCK_ROWS, len(grey))
-    tops = np.linspace(0, len(grey) - rows, min(_MOST_BLOCKS, len(grey) // rows)).astype(int)
-    blocks = (ink_of(grey[top : top + rows])[:, LEFT_EDGE:RIGHT_EDGE].astype(np.float32) for top in tops)
-    slices = np.array([cv2.resize(block, (_SLICES, rows), interpolation=cv2.INTER_AREA) for block in blocks])
+def find_tilt(strip: Strip, pivot: float) -> Tilt:
+    """The tilt of a strip that was cut level. It changes where the paper curls, and along a slanted photo."""
+    height = len(strip.grey)
+    whole = height <= _BLOCK_ROWS * _MOST_BLOCKS
+    tops = np.linspace(0, height - _BLOCK_ROWS, _MOST_BLOCKS).astype(int)
+    blocks = [np.arange(height)] if whole else [np.arange(top, top + _BLOCK_ROWS) for top in tops]
+    lined_up = np.hstack([_lined_up(strip.grey[rows]) for rows in blocks])
+    middles = np.array([cell.mean() for cell in np.array_split(np.concatenate(blocks), lined_up.shape[1])])
+    shows = lined_up.max(0) > _SHOWS
+    if shows.mean() < 0.3:
+        return LEVEL
+    # A seam or a pencil line sways single cells.
+    slopes = median_filter(_SLOPES[lined_up.argmax(0)][shows], 5, mode="nearest")
+    if np.percentile(np.abs(slopes), 80) < _LEAST_SLOPE:
+        return LEVEL
+    rows = strip.scan_rows(middles[shows])
+    falls = gaussian_filter1d(slopes, 1, mode="nearest") * TRACK_WIDTH / strip.rows_per_scan_row
+    fan = _fan(strip, rows, falls) if whole and len(rows) > 8 else 0
+    # Slopes were measured against the rows at the middle of the track.
+    at_pivot = rows + (pivot - 0.5) * falls
+    falls = falls / (1 + fan * (pivot - 0.5))
+    return Tilt(tuple(at_pivot.tolist()), tuple(falls.tolist()), (1 + fan / 2) / (1 - fan / 2), pivot)
+
+
+def _fan(strip: Strip, rows: Floats, falls: Floats) -> float:
+    """How fast the depth lines spread towards the right. Bent paper turns them too, but with its edges."""
+    middle, width = (strip.left + strip.right) / 2, np.median(strip.right - strip.left)
+    bend = 2 * np.polyfit(np.arange(len(middle)), middle, 2)[0] * width
+    fan = float(np.polyfit(rows, falls, 1)[0] + bend)
+    return fan if abs(fan) > _LEAST_FAN else 0.0
+
+
+def _lined_up(grey: Pixels) -> Pixels:
+    """[slope, cell of rows]: the share of the level edges that line up across the track."""
+    ink = ink_of(grey)[:, LEFT_EDGE:RIGHT_EDGE].astype(np.float32)
     # Differences from row to row leave out the upright lines and the light.
-    spectra = np.fft.rfft(np.diff(slices, axis=1), rows, axis=1)
-    columns = np.arange(_SLICES) * TRACK_WIDTH / _SLICES
-    shifts = np.exp(2j * np.pi * np.fft.rfftfreq(rows)[:, None, None] * columns[:, None] * _TILTS)
-    together = (np.abs(spectra.swapaxes(0, 1) @ shifts) ** 2).sum(0)
-    # The share of each block's edges that line up at each tilt. One seam cannot sway the median.
-    lined_up = np.median(together / (_SLICES * (np.abs(spectra) ** 2).sum((1, 2))[:, None] + 1), axis=0)
-    best = lined_up.argmax()
-    shows = lined_up[best] > max(0.15, 1.5 * lined_up[len(_TILTS) // 2])
-    return float(_TILTS[best]) if shows and abs(_TILTS[best]) >= _LEAST_TILT else 0.0
+    # They are smoothed, or the slopes that need no interpolation would seem the noisiest.
+    slices = cv2.resize(ink, (_SLICES, len(ink)), interpolation=cv2.INTER_AREA).T
+    edges = gaussian_filter1d(slices, 0.9, order=1, mode="nearest").copy()
+    rows, cells = edges.shape[1], max(1, len(ink) // _CELL)
+    shares = []
+    for shift in _SLOPES * TRACK_WIDTH / _SLICES:
+        shear = np.array([[1, shift, -shift * (_SLICES - 1) / 2], [0, 1, 0]])
+        level = cv2.warpAffine(edges, shear, (rows, _SLICES), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+        powers = np.array([level.sum(0) ** 2, _SLICES * (level**2).sum(0) + 0.1])
+        together, apart = cv2.resize(powers, (cells, 2), interpolation=cv2.INTER_AREA)
+        shares.append(together / apart)
+    return np.array(shares)

@@ -12,7 +12,7 @@ from selecttta import InputError, Record, Scorer
 from selecttta.io import Table
 from selecttta_vision.files.folders import images_in
 from selecttta_welllog.arrays import Floats, Pixels
-from selecttta_welllog.choose.curves import tracers
+from selecttta_welllog.choose.curves import trace_alone, tracers
 from selecttta_welllog.cut.scan import Scan
 from selecttta_welllog.cut.strip import cut_strip, ink_of
 from selecttta_welllog.evaluation.error import curve_error
@@ -38,7 +38,9 @@ def read_windows(source: str, labelled: bool = False) -> list[Record]:
         if labels := next(filter(Path.is_file, (image.with_name(f"{stem}.csv") for stem in stems)), None):
             scan = Scan(image)
             rows, *columns = _read_trace(labels, scan).T
-            strip = cut_strip(scan.read, 0, np.zeros(scan.height), np.full(scan.height, float(scan.width)))
+            strip = cut_strip(
+                scan.read_grey, 0, np.zeros(scan.height), np.full(scan.height, float(scan.width))
+            )
             truth = _Truth(ink_of(strip.grey), strip.strip_rows(rows), np.array(columns) / scan.width)
             records.append(
                 Record({"file": image.name}, torch.from_numpy(truth.ink)[None] / 255, target=truth)
@@ -76,8 +78,8 @@ class CurveScorer(Scorer):
         tallies = np.full((len(answers), len(_COLUMNS), 2), np.nan)
         for tally, maps in zip(tallies, (answers[:, 1:] * 255).round().byte().cpu().numpy(), strict=True):
             known = [dashed for dashed in (False, True) if not np.isnan(target.places[int(dashed)]).all()]
-            for dashed, tracer in tracers(Maps(maps[0], maps[1], 0), target.ink, known):
-                place, style = tracer.trace().place, int(dashed)
+            for dashed, tracer in tracers(Maps(maps[0], maps[1], 0), target.ink, known).items():
+                place, style = trace_alone(tracer).place, int(dashed)
                 error = curve_error(
                     np.interp(target.rows, np.arange(len(place)), place), target.places[style]
                 )

@@ -18,9 +18,12 @@ _BAND = 48
 _HALF_PATTERN = TRACK_WIDTH
 _PATTERN = np.arange(-_HALF_PATTERN, _HALF_PATTERN + 1)
 _REACH = TRACK_WIDTH
-_ZOOMS = 1 + 0.01 * np.arange(-8, 9)
+# A photo is short, and may be taken at a slant. A scan may be very long, and keeps its width.
+_PHOTO_BANDS, _PHOTO_ZOOMS, _SCAN_ZOOMS = 100, 1.01 ** np.arange(-40, 41), 1 + 0.01 * np.arange(-8, 9)
+_SLANTED = 0.04
 _SHIFT_COST = 0.05
-_ZOOM_COST = 0.25
+_ZOOM_COST = 4.0
+"""From the least zoom to the greatest."""
 _SNAP = 12
 _SEAM = 3.0
 _LOST_BELOW = 0.22
@@ -63,9 +66,12 @@ def follow_track(read: ReadRows, top: int, bottom: int, edges: Edges) -> Course:
 
     printed = np.array([lines_of(darkness(*band).mean(0, dtype=np.float32)) for band in pairwise(bounds)])
     profiles = np.array([_evened(profile) for profile in printed])
-    pattern = profiles[_clearest_band(profiles), _REACH:-_REACH]
-    pattern = _mean_pattern(profiles, *_align(profiles, pattern))
-    shift, zoom, match = _align(profiles, pattern)
+    clearest = profiles[_clearest_band(profiles), _REACH:-_REACH]
+    for sizes in (_SCAN_ZOOMS, _PHOTO_ZOOMS):
+        pattern = _mean_pattern(profiles, *_align(profiles, clearest, sizes))
+        shift, zoom, match = _align(profiles, pattern, sizes)
+        if len(profiles) > _PHOTO_BANDS or np.ptp(zoom) < _SLANTED:
+            break
     lost = median_filter(match, 3, mode="nearest") < max(_LOST_BELOW, 0.4 * np.percentile(match, 75))
     for start, stop in runs(lost):
         if start > 0 and stop < len(lost) and stop - start <= _BRIDGED_BANDS:
@@ -118,9 +124,9 @@ def _clearest_band(profiles: Floats) -> int:
     return int(np.argsort(counts)[round(0.65 * (len(counts) - 1))])
 
 
-def _align(profiles: Floats, pattern: Floats) -> tuple[Floats, Floats, Floats]:
+def _align(profiles: Floats, pattern: Floats, sizes: Floats) -> tuple[Floats, Floats, Floats]:
     """Each band's shift, zoom and correlation with the pattern, on the best smooth course (Viterbi)."""
-    zoomed = np.array([np.interp(_PATTERN / zoom, _PATTERN, pattern) for zoom in _ZOOMS], np.float32)
+    zoomed = np.array([np.interp(_PATTERN / zoom, _PATTERN, pattern) for zoom in sizes], np.float32)
     zoomed -= zoomed.mean(1, keepdims=True)
     zoomed /= np.linalg.norm(zoomed, axis=1, keepdims=True) + 1e-6
     mean, square = (
@@ -128,14 +134,14 @@ def _align(profiles: Floats, pattern: Floats) -> tuple[Floats, Floats, Floats]:
     )
     # The floor keeps bare paper from matching by chance.
     spread = np.sqrt(len(_PATTERN) * (np.maximum(square - mean**2, 0) + 0.01**2))
-    scores = np.empty((len(profiles), len(_ZOOMS), 2 * _REACH + 1), np.float16)
-    for start in range(0, len(profiles), 64):
-        some = slice(start, start + 64)
+    scores = np.empty((len(profiles), len(sizes), 2 * _REACH + 1), np.float16)
+    for start in range(0, len(profiles), 16):
+        some = slice(start, start + 16)
         products = fftconvolve(profiles[some, None], zoomed[None, :, ::-1], "valid", axes=2)
         scores[some] = products / spread[some, None]
 
     shift_cost = _SHIFT_COST * np.arange(2 * _REACH + 1, dtype=np.float32)
-    zoom_cost = _ZOOM_COST * np.arange(len(_ZOOMS), dtype=np.float32)[:, None]
+    zoom_cost = np.linspace(0, _ZOOM_COST, len(sizes), dtype=np.float32)[:, None]
     history = np.empty_like(scores)
     # The track starts near where the user put it, not on its neighbour.
     cost = 0.1 * np.abs(shift_cost - shift_cost[_REACH]) + np.zeros_like(zoom_cost)
@@ -153,7 +159,7 @@ def _align(profiles: Floats, pattern: Floats) -> tuple[Floats, Floats, Floats]:
     fine_zoom = _peak_near(scores[bands, :, shifts], zooms)
     return (
         _peak_near(scores[bands, zooms], shifts) - _REACH,
-        np.interp(median_filter(fine_zoom, 5, mode="nearest"), np.arange(len(_ZOOMS)), _ZOOMS),
+        np.interp(median_filter(fine_zoom, 5, mode="nearest"), np.arange(len(sizes)), sizes),
         scores[bands, zooms, shifts].astype(float),
     )
 

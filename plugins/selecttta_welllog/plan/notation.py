@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import ImageColor
 
 from selecttta import OptionError
 from selecttta.errors import unknown
@@ -27,10 +28,26 @@ class Edges(NamedTuple):
     right: float
     row: float | None = None
 
+    def __str__(self) -> str:
+        return f"{self.left:.10g}:{self.right:.10g}" + ("" if self.row is None else f"@{self.row:.10g}")
 
-class Pick(NamedTuple):
+
+class Spot(NamedTuple):
+    """A point of the scan."""
+
     row: float
     column: float
+
+
+class Pick(NamedTuple):
+    spot: Spot
+    order: int
+    """Its place among the picks of all curves. A later one corrects what the earlier ones gave."""
+
+
+class Stretch(NamedTuple):
+    top: float
+    bottom: float
 
 
 @dataclass(frozen=True)
@@ -39,8 +56,19 @@ class Curve:
     unit: str
     scale: Scale
     dashed: bool = False
+    colour: str | None = None
+    text: str = ""
+    """As it was given."""
     backup: Scale | None = None
     picks: tuple[Pick, ...] = ()
+    erased: tuple[Stretch, ...] = ()
+    drawn: tuple[tuple[Spot, ...], ...] = ()
+    laps: tuple[tuple[Stretch, int], ...] = ()
+
+    @property
+    def marked_rows(self) -> list[float]:
+        """The rows of its picks and drawings."""
+        return [pick.spot.row for pick in self.picks] + [spot.row for line in self.drawn for spot in line]
 
     @property
     def style(self) -> str:
@@ -65,6 +93,9 @@ class Track:
     edges: tuple[Edges, ...]
     curves: tuple[Curve, ...]
 
+    def as_texts(self) -> dict[str, list[str]]:
+        return {"track": list(map(str, self.edges)), "curve": [curve.text for curve in self.curves]}
+
 
 def parse_ties(depth: Texts | Mapping[float, float] | Sequence[tuple[float, float]]) -> DepthTies:
     pairs = []
@@ -82,8 +113,11 @@ def parse_rows(rows: str | tuple[int, int]) -> tuple[int, int]:
     return top, bottom
 
 
-def parse_tracks(track: Any, curve: Texts, backup: Texts, pick: Texts) -> tuple[Track, ...]:
-    """`track` is one track's edges, with its curves in `curve`, or a list of {"track": ..., "curve": ...}."""
+def parse_tracks(track: Any, curve: Texts, **additions: Texts) -> tuple[Track, ...]:
+    """`track` is one track's edges, with its curves in `curve`, or a list of {"track": ..., "curve": ...}.
+
+    `additions` are the flags that name a curve: backup, pick, erase, draw and lap.
+    """
     groups = _listed(track)
     if not groups or not all(isinstance(group, Mapping) for group in groups):
         groups = [{"track": track, "curve": curve}]
@@ -105,22 +139,46 @@ def parse_tracks(track: Any, curve: Texts, backup: Texts, pick: Texts) -> tuple[
     if count > 1:
         raise OptionError(f"the output would have two columns named {name}; rename a curve")
     named = {curve.name: curve for curves in members for curve in curves}
-    for text in _listed(backup):
-        _add_backup(named, text)
-    for text in _listed(pick):
-        _add_pick(named, text)
+    for flag, (form, add) in _ADDITIONS.items():
+        for order, text in enumerate(_listed(additions.get(flag, ()))):
+            with _reading(flag, text, form):
+                name, rest = text.split(form[len("NAME")], 1)
+                if name not in named:
+                    raise unknown("curve", name, named)
+                named[name] = add(named[name], rest, order)
     tracks = tuple(
         Track(_parse_edges(group["track"]), tuple(named[curve.name] for curve in curves))
         for group, curves in zip(groups, members, strict=True)
     )
     for each in tracks:
-        styles = Counter(curve.dashed for curve in each.curves)
-        for unpicked in (curve for curve in each.curves if styles[curve.dashed] > 1 and not curve.picks):
-            raise OptionError(
-                f"{unpicked.name} shares its track and line style with another curve; "
-                f"say which it is with --pick {unpicked.name}@ROW=X"
-            )
+        require_picks(each.curves, [curve.colour for curve in each.curves])
     return tracks
+
+
+def require_picks(curves: Sequence[Curve], inks: Sequence[object]) -> None:
+    """Curves of one track, style and ink are told apart only by their picks."""
+    looks = [(curve.dashed, ink) for curve, ink in zip(curves, inks, strict=True)]
+    for curve, look in zip(curves, looks, strict=True):
+        if looks.count(look) > 1 and not curve.picks:
+            raise OptionError(
+                f"{curve.name} shares its track and line style with another curve; "
+                f"say which it is with --pick {curve.name}@ROW=X, or name its colour"
+            )
+
+
+def parse_header(header: Texts | Mapping[str, object], **named: str) -> dict[str, tuple[str, str]]:
+    """Each field's unit and value. `named` are those that have a flag of their own."""
+    fields: dict[str, tuple[str, str]] = {}
+    texts = _listed([f"{k}={v}" for k, v in header.items()] if isinstance(header, Mapping) else header)
+    for text in [f"{name}={value}" for name, value in named.items() if value] + texts:
+        with _reading("header", text, "NAME=VALUE or NAME.UNIT=VALUE, as one line of text"):
+            parts = re.fullmatch(r"([A-Za-z][\w-]*)(?:\.([A-Za-z%][\w/%]*))?=(.*)", text, re.ASCII)
+            if not parts or not text.isprintable():
+                raise ValueError
+            if (name := parts[1].upper()) in ("STRT", "STOP", "STEP", "NULL") or name in fields:
+                raise OptionError(f"{name} is set already")
+            fields[name] = parts[2] or "", parts[3].strip()
+    return {name.upper(): ("", "") for name in named} | fields
 
 
 def _parse_edges(given: Any) -> tuple[Edges, ...]:
@@ -151,7 +209,7 @@ def _parse_edges(given: Any) -> tuple[Edges, ...]:
 
 
 def _parse_curve(text: str) -> Curve:
-    with _reading("curve", text, "NAME:UNIT:LEFT:RIGHT[:log][:dashed]"):
+    with _reading("curve", text, "NAME:UNIT:LEFT:RIGHT[:log][:dashed][:COLOUR]"):
         name, unit, *rest = text.split(":")
         if len(rest) < 2:
             raise ValueError
@@ -159,9 +217,11 @@ def _parse_curve(text: str) -> Curve:
             raise OptionError("a name starts with a letter and holds letters, digits, _ and - only")
         if not re.fullmatch(r"(?![.(\[]|.*\.\.|.*\.$|\d+$)[!-~]*", unit):
             raise OptionError("a LAS unit is ASCII, with no spaces, brackets around it or stray dots")
-        dashed = "dashed" in rest
-        scale = _parse_scale([part for part in rest if part not in ("dashed", "solid")], "linear")
-        return Curve(name, unit, scale, dashed)
+        colour = next((part for part in rest if part.lower() in ImageColor.colormap or part[:1] == "#"), None)
+        scale = _parse_scale([part for part in rest if part not in ("dashed", "solid", colour)], "linear")
+        if colour:
+            ImageColor.getrgb(colour)
+        return Curve(name, unit, scale, "dashed" in rest, colour, text)
 
 
 def _parse_scale(parts: list[str], spacing: Spacing) -> Scale:
@@ -175,27 +235,52 @@ def _parse_scale(parts: list[str], spacing: Spacing) -> Scale:
     return Scale(tuple(places.tolist()), tuple(_number(tie[0]) for tie in ties), spacing)
 
 
-def _add_backup(named: dict[str, Curve], text: str) -> None:
-    with _reading("backup", text, "NAME:LEFT:RIGHT"):
-        name, *parts = text.split(":")
-        curve = _find(named, name)
-        if curve.backup:
-            raise OptionError(f"{name} already has a backup scale")
-        named[name] = replace(curve, backup=_parse_scale(parts, curve.scale.spacing))
-        assert named[name].backup_offset
+def _with_backup(curve: Curve, text: str, order: int) -> Curve:
+    if curve.backup:
+        raise OptionError(f"{curve.name} already has a backup scale")
+    curve = replace(curve, backup=_parse_scale(text.split(":"), curve.scale.spacing))
+    assert curve.backup_offset
+    return curve
 
 
-def _add_pick(named: dict[str, Curve], text: str) -> None:
-    with _reading("pick", text, "NAME@ROW=X"):
-        name, point = text.split("@")
-        curve = _find(named, name)
-        named[name] = replace(curve, picks=(*curve.picks, Pick(*map(_number, point.split("=")))))
+def _with_pick(curve: Curve, text: str, order: int) -> Curve:
+    return replace(curve, picks=(*curve.picks, Pick(_spot(text), order)))
 
 
-def _find(named: dict[str, Curve], name: str) -> Curve:
-    if name not in named:
-        raise unknown("curve", name, named)
-    return named[name]
+def _with_erasure(curve: Curve, text: str, order: int) -> Curve:
+    return replace(curve, erased=(*curve.erased, _stretch(text)))
+
+
+def _with_drawing(curve: Curve, text: str, order: int) -> Curve:
+    line = sorted(map(_spot, text.split(",")))
+    if len(line) < 2:
+        raise ValueError
+    return replace(curve, drawn=(*curve.drawn, tuple(line)))
+
+
+def _with_lap(curve: Curve, text: str, order: int) -> Curve:
+    rows, scale = text.split("=")
+    lap = ("main", "backup").index(scale)
+    if lap and curve.backup_offset is None:
+        raise OptionError(f"{curve.name} has no backup scale; declare it with --backup")
+    return replace(curve, laps=(*curve.laps, (_stretch(rows), lap * int(np.sign(curve.backup_offset or 0)))))
+
+
+_ADDITIONS = {
+    "backup": ("NAME:LEFT:RIGHT", _with_backup),
+    "pick": ("NAME@ROW=X", _with_pick),
+    "erase": ("NAME@TOP:BOTTOM", _with_erasure),
+    "draw": ("NAME@ROW=X,ROW=X,...", _with_drawing),
+    "lap": ("NAME@TOP:BOTTOM=main or NAME@TOP:BOTTOM=backup", _with_lap),
+}
+
+
+def _spot(text: str) -> Spot:
+    return Spot(*map(_number, text.split("=")))
+
+
+def _stretch(text: str) -> Stretch:
+    return Stretch(*sorted(map(_number, text.split(":"))))
 
 
 def _listed(given: Any) -> list[Any]:

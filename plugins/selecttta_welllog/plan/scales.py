@@ -15,6 +15,11 @@ EDGE_SLACK = 0.01
 """How far past the end of its scale a curve may be read, in track widths: about the width of a pen."""
 
 
+def plain(number: float) -> str:
+    """The number with no exponent, and none of the digits that rounding errors leave."""
+    return np.format_float_positional(number, precision=12, fractional=False, trim="-")
+
+
 @dataclass(frozen=True)
 class Scale:
     """Values tied to places, which are in track widths from the left edge."""
@@ -33,6 +38,12 @@ class Scale:
             raise OptionError("a log scale cannot reach or pass through zero")
         if self.spacing == "hybrid" and len(self.values) != 3:
             raise OptionError("a hybrid scale takes exactly three values")
+
+    def __str__(self) -> str:
+        even = np.allclose(self.places, np.linspace(0, 1, len(self.places)))
+        pairs = zip(self.values, self.places, strict=True)
+        ties = (plain(value) + ("" if even else f" at {plain(place)}") for value, place in pairs)
+        return f"{' to '.join(ties)}, {self.spacing}"
 
     def value_at(self, places: Floats) -> Floats:
         """NaN for places that the scale does not reach."""
@@ -75,12 +86,11 @@ class DepthTies:
             upper, lower = (f"{self.rows[i]:.10g}={self.depths[i]:.10g}" for i in (index, index + 1))
             raise OptionError(
                 f"the depth ties {upper} and {lower} are out of order: depth must grow down the scan, "
-                "and a repeat section needs a run of its own"
+                "so a repeat section needs a run of its own, and a scan that is upside down --rotate 180"
             )
 
     def as_texts(self) -> list[str]:
-        pairs = zip(self.rows, self.depths, strict=True)
-        return ["=".join(repr(number).removesuffix(".0") for number in pair) for pair in pairs]
+        return [f"{plain(row)}={plain(depth)}" for row, depth in zip(self.rows, self.depths, strict=True)]
 
     def depth_at(self, rows: Floats) -> Floats:
         return np.asarray(make_interp_spline(self.rows, self.depths, k=1)(rows))
@@ -97,10 +107,11 @@ class DepthTies:
         return max(step for step in steps if step <= most * (1 + 1e-9))
 
     def samples(self, step: float) -> Floats:
-        """Depths from the first tie to the last, `step` apart."""
+        """The multiples of `step` from the first tie to the last."""
         span = self.depths[-1] - self.depths[0]
         if not isinstance(step, int | float) or not span / MAX_SAMPLES <= step <= span:
             raise OptionError(
                 f"the step must lie between {span / MAX_SAMPLES:g} and {span:g} for these ties, not {step!r}"
             )
-        return self.depths[0] + step * np.arange(int(span / step + 1e-6) + 1, dtype=float)
+        first, last = np.ceil(self.depths[0] / step - 1e-6), np.floor(self.depths[-1] / step + 1e-6)
+        return np.round(step * np.arange(first, last + 1), len(plain(step).partition(".")[2])) + 0.0

@@ -34,10 +34,14 @@ def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
 
 def load_unet(weights: str | Path = "dice") -> UNet:
     """The U-Net with shipped weights, "dice" or "tversky", or with those of a file from `train_unet`."""
+    return trainable_unet(weights).for_inference()
+
+
+def trainable_unet(weights: str | Path) -> UNet:
     path = SHIPPED.get(str(weights), Path(weights))
     model = UNet()
     try:
         model.load_state_dict(load_tensors(path)[0])
     except RuntimeError:
         raise ModelError(f"{path} does not hold finished weights of this U-Net") from None
-    return model.for_inference()
+    return model

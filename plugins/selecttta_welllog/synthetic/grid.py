@@ -31,6 +31,7 @@ def draw_grid(
     divisions: tuple[Floats, Floats],
     pen_width: float,
     wear: float,
+    line_spacing: float | None,
 ) -> Pixels:
     """Return the grid's ink, 0 to 255. With wear its lines fade, break up and grow as heavy as the curves."""
     height = shape[0]
@@ -63,8 +64,11 @@ def draw_grid(
     spacing = max(log_uniform(rng, 5, 70) * unit, 4 * thin)
     along = np.linspace(0, 1, 9)
     sag = wear * (rng.normal(0, 0.01) * width * along + 0.5 * unit * wave(rng, 9, 3))
-    every, phase = rng.choice([5, 5, 10, 25]), rng.integers(25)
-    for index, row in enumerate(np.arange(rng.uniform(0, min(spacing, height)), height, spacing)):
+    every, phase = int(rng.choice([5, 5, 10, 25])), int(rng.integers(25))
+    first = rng.uniform(0, min(spacing, height))
+    if line_spacing:
+        first, spacing, every, phase, heavy = 0, line_spacing, 5, 0, max(heavy, 2 * thin + 1)
+    for index, row in enumerate(np.arange(first, height, spacing)):
         points = np.c_[left[int(row)] + along * width, row + sag]
         draw_lines(level, [points], *weight((index + phase) % every == 0))
 

@@ -1,14 +1,24 @@
 """One track of a paper log: grid, curves and wear put together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from scipy.ndimage import minimum_filter1d
 
 from selecttta_welllog.arrays import Floats, Pixels
-from selecttta_welllog.cut.strip import LEFT_EDGE, TRACK_WIDTH, Strip, array_reader, cut_strip, ink_of
+from selecttta_welllog.cut.strip import (
+    LEFT_EDGE,
+    TRACK_WIDTH,
+    Strip,
+    array_reader,
+    cut_strip,
+    grey_of,
+    ink_of,
+)
 from selecttta_welllog.synthetic.grid import draw_grid, random_divisions
+from selecttta_welllog.synthetic.marks import handwrite, hatch, scratch
 from selecttta_welllog.synthetic.noise import field, log_uniform, wave
 from selecttta_welllog.synthetic.pen import dash, draw_lines, visible_pieces
 from selecttta_welllog.synthetic.shapes import caliper_shape, random_shape
@@ -21,13 +31,36 @@ _MASK_WIDTH = 3
 class Stroke:
     """A curve to draw. `shape` gives each row's place in track widths, or NaN where the pen was off.
 
-    Past 0 or 1 the curve is off scale, and with `wraps` it comes back in from the other edge.
+    Past 0 or 1 the curve is off scale, and with `wraps` it comes back in from the other edge. With
+    `tenfold`, it is drawn again at a tenth of its size wherever it is past that place. `hatched` marks the
+    part that is on either backup scale. `colour` is RGB.
     """
 
     shape: Floats
     dashed: bool = False
     pen_width: float = 3
     wraps: bool = False
+    tenfold: float | None = None
+    hatched: bool = False
+    colour: tuple[int, int, int] | None = None
+
+    @property
+    def on_paper(self) -> Floats:
+        """Each row's place within the track."""
+        if self.tenfold is not None:
+            return np.where(self.shape > 1, self.shape / 10, self.shape)
+        return self.shape % 1 if self.wraps else self.shape
+
+    def unrolled(self, values: Floats) -> Floats:
+        """Values as places in track widths, on paper where the backup scale carries on from the edge."""
+        return values if self.tenfold is None else np.where(values > 1, 0.9 + values / 10, values)
+
+    def pieces(self, left: Floats, width: float) -> list[Floats]:
+        pieces = visible_pieces(self.shape, left, width, self.wraps)
+        if self.tenfold is not None:
+            backup = np.where(self.shape > self.tenfold, self.shape / 10, np.nan)
+            pieces += visible_pieces(backup, left, width, False)
+        return pieces
 
 
 @dataclass(frozen=True)
@@ -40,15 +73,28 @@ class GeneratedLog:
     strokes: tuple[Stroke, ...]
 
     def strip(self) -> Strip:
-        grey = self.image if self.image.ndim == 2 else cv2.cvtColor(self.image, cv2.COLOR_RGB2GRAY)
-        return cut_strip(array_reader(grey), 0, self.left, self.left + self.width)
+        return cut_strip(array_reader(self.image), 0, self.left, self.left + self.width)
+
+    def plain_spot(self, index: int, start: int = 0, stop: int | None = None) -> tuple[int, int] | None:
+        """The row and column at which a user would pick a curve: plain, slow and far from others."""
+        stroke = self.strokes[index]
+        places = np.nan_to_num([each.on_paper for each in self.strokes], nan=-1)
+        speed = np.abs(np.gradient(places, axis=1))
+        room = np.abs(np.delete(places, index, 0) - places[index]).min(0, initial=0.3)
+        columns = np.rint(self.left + self.width * places[index].clip(0, 1)).astype(int)
+        grey = grey_of(self.image)
+        inked = grey[np.arange(len(grey)), columns] < np.median(grey[:, ::8], axis=1) - 40
+        # A stretch that is as straight as the grid is not plainly the curve.
+        plain = inked & (np.abs(stroke.shape - 0.5) < 0.45) & (speed[index] > 2e-4) & (speed.sum(0) < 0.003)
+        row = start + int((minimum_filter1d(room, 25) * plain)[start:stop].argmax())
+        return (row, int(columns[row])) if plain[row] else None
 
     def mask(self, strip: Strip) -> Pixels:
         """Classes in the strip's frame: the centre lines of solid (1) and dashed (2) curves, unbroken."""
         mask = np.zeros(strip.grey.shape, np.uint8)
         edge = np.full(len(self.left), float(LEFT_EDGE))
         for stroke in sorted(self.strokes, key=lambda stroke: not stroke.dashed):
-            pieces = visible_pieces(stroke.shape, edge, TRACK_WIDTH, stroke.wraps)
+            pieces = stroke.pieces(edge, TRACK_WIDTH)
             lines = [np.c_[piece[:, 0], strip.strip_rows(piece[:, 1])] for piece in pieces]
             draw_lines(mask, lines, _MASK_WIDTH, 1 + stroke.dashed)
         return mask
@@ -63,11 +109,14 @@ def generate_log(
     wear: float | None = None,
     drift: float = 0.0,
     seams: int = 0,
+    marks: int = 0,
+    line_spacing: float | None = None,
 ) -> GeneratedLog:
     """Draw one track. What is not given is drawn at random from the seed.
 
     `wear` runs from 0 (a clean render) to 1 (a bad photocopy). The track wanders sideways over `drift`
-    track widths, and jumps at each of the `seams`.
+    track widths, and jumps at each of the `seams`. It gets as many `marks`, which are scratches and
+    handwriting. With `line_spacing`, depth lines are that many rows apart, and each fifth from 0 is heavy.
     """
     rng = np.random.default_rng(seed)
     width = width or int(log_uniform(rng, 220, 1100))
@@ -75,9 +124,14 @@ def generate_log(
     wear = rng.random() if wear is None else wear
     unit = width / 400
     divisions = random_divisions(rng)
+    # Marks have a generator of their own, so that a seed gives the same log with and without them.
+    marking, gridded = np.random.default_rng([seed, 2]), True
     if strokes is None:
         strokes = _random_strokes(rng, height, width, divisions[0])
         seams += int(rng.random() < 0.08 + 0.15 * wear)
+        strokes = [_with_random_backup(marking, stroke) for stroke in strokes]
+        # One colour of a log, taken by itself, has no grid.
+        marks, gridded = marks + marking.poisson(0.7), marking.random() > 0.05
 
     seam_rows = rng.integers(0, height, seams)
     left = _wander(rng, height, width, drift, seam_rows.tolist())
@@ -85,9 +139,17 @@ def generate_log(
     # Printed lines waver about the edges that a user gives or that are followed.
     printed = left + wear * rng.random() * unit * wave(rng, height, rng.uniform(40, 200) * unit)
     usual_pen = strokes[0].pen_width if strokes else log_uniform(rng, 1.5, 6) * unit
-    ink = draw_grid(rng, shape, printed, width, divisions, usual_pen, wear)
+    ink = draw_grid(rng, shape, printed, width, divisions, usual_pen, wear, line_spacing) * gridded
+    coloured = []
     for stroke in strokes:
-        np.maximum(ink, _draw_stroke(rng, shape, stroke, left, width, wear), out=ink)
+        drawn = _draw_stroke(rng, shape, stroke, left, width, wear)
+        if stroke.hatched:
+            backup = left + width * np.where(stroke.shape > 1, stroke.on_paper, np.nan)
+            hatch(marking, drawn, left, backup, stroke.pen_width * marking.uniform(0.5, 1.1), unit)
+        np.maximum(ink, drawn, out=ink)
+        coloured += [(drawn, stroke.colour)] if stroke.colour else []
+    for _ in range(marks):
+        (scratch if marking.random() < 0.55 else handwrite)(marking, ink, unit)
     annotate(rng, ink, unit, rng.poisson(wear * min(2.5 * height / width, 1 + 0.3 * height / width)))
     for row in seam_rows:
         add_seam(rng, ink, int(row), unit)
@@ -95,7 +157,25 @@ def generate_log(
     # Dashes that have bled together could not be told from a solid line.
     if wear > BAD_COPY and not any(stroke.dashed for stroke in strokes) and rng.random() < 0.5:
         ink = bleed(rng, ink, finest_pen, unit)
-    return GeneratedLog(scan(rng, ink, finest_pen, unit, wear), left, width, tuple(strokes))
+    page = scan(rng, ink, finest_pen, unit, wear)
+    return GeneratedLog(_tinted(page, coloured) if coloured else page, left, width, tuple(strokes))
+
+
+def _tinted(page: Pixels, coloured: Sequence[tuple[Pixels, tuple[int, int, int]]]) -> Pixels:
+    """The page in RGB, with the ink under each drawing in that drawing's colour."""
+    absorbed = np.full((*page.shape, 3), 255, np.uint8)
+    for drawn, colour in coloured:
+        absorbed[cv2.dilate(drawn, np.ones((3, 3), np.uint8)) > 0] = 255 - np.array(colour)
+    return 255 - cv2.multiply(cv2.cvtColor(255 - page, cv2.COLOR_GRAY2RGB), absorbed, scale=1 / 255)
+
+
+def _with_random_backup(rng: np.random.Generator, stroke: Stroke) -> Stroke:
+    """Now and then, a solid curve is on a hatched backup scale for most of the way."""
+    if stroke.dashed or rng.random() > 0.2:
+        return stroke
+    if rng.random() < 0.5:
+        return replace(stroke, shape=stroke.shape + 1, wraps=True, hatched=True)
+    return replace(stroke, shape=10 * stroke.shape, wraps=False, tenfold=1.0, hatched=True)
 
 
 def ink_and_masks(seeds: range, rows: int) -> Pixels:
@@ -145,7 +225,7 @@ def _draw_stroke(
     rng: np.random.Generator, shape: tuple[int, int], stroke: Stroke, left: Floats, width: int, wear: float
 ) -> Pixels:
     unit = width / 400
-    pieces = visible_pieces(stroke.shape, left, width, stroke.wraps)
+    pieces = stroke.pieces(left, width)
     if stroke.dashed:
         pieces = dash(rng, pieces, stroke.pen_width, unit)
     ink: Pixels = np.zeros(shape, np.uint8)

@@ -1,5 +1,6 @@
-"""Long logs in which several solid curves weave through a series of formations."""
+"""Long logs whose curves run through a series of formations."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 from selecttta_welllog.arrays import Floats, Ints
 from selecttta_welllog.synthetic.log import GeneratedLog, Stroke, generate_log
 from selecttta_welllog.synthetic.noise import log_uniform, wave
+from selecttta_welllog.synthetic.photo import photograph
 from selecttta_welllog.synthetic.shapes import random_shape
 
 _TRACK_WIDTHS = 16
@@ -27,8 +29,7 @@ def weaving_log(seed: int) -> GeneratedLog:
     rng = np.random.default_rng([seed, _TRACK_WIDTHS])
     width = int(log_uniform(rng, 330, 700))
     rows = _TRACK_WIDTHS * width
-    formation = np.cumsum(rng.random(rows) < 1 / (log_uniform(rng, 0.8, 7) * width), dtype=int)
-    rock = _Rock(formation, _detail(rng, rows, width), *rng.standard_normal((2, formation[-1] + 1)))
+    rock = _rock(rng, rows, width)
     home, pen, one_pen = rng.uniform(0.2, 0.6), log_uniform(rng, 0.004, 0.012) * width, rng.random() < 0.55
     strokes = []
     for dashed in [False] * rng.choice([2, 3], p=[0.9, 0.1]) + [True] * (rng.random() < 0.12):
@@ -42,6 +43,49 @@ def weaving_log(seed: int) -> GeneratedLog:
     return generate_log(
         int(rng.integers(2**32)), strokes=strokes, width=width, wear=wear, seams=rng.poisson(3)
     )
+
+
+def troubled_log(seed: int) -> GeneratedLog:
+    """One to three curves of either style, with all that misleads a tracer.
+
+    They weave, keep each other company, stop, leave the track or go on to a backup scale, on worn, scratched
+    and written-on paper.
+    """
+    rng = np.random.default_rng([seed, 7])
+    width = int(log_uniform(rng, 330, 600))
+    rock, pen = _rock(rng, 7 * width, width), log_uniform(rng, 0.004, 0.012) * width
+    strokes: list[Stroke] = []
+    for index in range(rng.choice([1, 2, 3], p=[0.2, 0.6, 0.2])):
+        leaves, dashed = rng.random() < (0.2 if index else 0.55), bool(rng.random() < (0.5 if index else 0.1))
+        shape = _curve(rng, rock, width, rng.uniform(0.15, 0.8) + 0.2 * leaves, 1.6 if leaves else 0.9)
+        stroke = Stroke(shape, dashed, pen * log_uniform(rng, 0.7, 1.3))
+        if leaves and (kind := rng.random()) < 0.75:
+            stroke = replace(stroke, wraps=kind < 0.45, hatched=not dashed and rng.random() < 0.4)
+            if not stroke.wraps:
+                steep = np.where(shape > 0.9, 0.9 * np.exp(3 * (shape - 0.9)), shape).clip(max=9.8)
+                stroke = replace(stroke, shape=steep, tenfold=rng.choice([0.5, 0.9, 1.0]))
+        elif index and rng.random() < 0.25:
+            apart = wave(rng, len(shape), log_uniform(rng, 0.1, 1.5) * width) + rng.normal()
+            company = strokes[0].shape + log_uniform(rng, 0.01, 0.06) * apart.clip(rng.choice([0, -9]))
+            stroke = replace(stroke, shape=company)
+        if rng.random() < 0.2:
+            start = rng.integers(len(shape))
+            stroke.shape[start : start + int(log_uniform(rng, 0.1, 2) * width)] = np.nan
+        strokes.append(stroke)
+    log = generate_log(
+        int(rng.integers(2**32)),
+        strokes=strokes,
+        width=width,
+        wear=0.85 * rng.random(),
+        seams=rng.poisson(2),
+        marks=rng.poisson(8),
+    )
+    return photograph(log, seed) if rng.random() < 0.1 else log
+
+
+def _rock(rng: np.random.Generator, rows: int, width: int) -> _Rock:
+    formation = np.cumsum(rng.random(rows) < 1 / (log_uniform(rng, 0.8, 7) * width), dtype=int)
+    return _Rock(formation, _detail(rng, rows, width), *rng.standard_normal((2, formation[-1] + 1)))
 
 
 def _detail(rng: np.random.Generator, rows: int, width: int) -> Floats:

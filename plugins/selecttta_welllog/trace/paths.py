@@ -1,6 +1,6 @@
 """The cheapest path down a map of curve probabilities, and the stroke that it lies on in each row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,7 +25,7 @@ _OTHER_STYLE = 0.13
 _OUTSIDE = 7
 _PICK_REACH = 2
 _WIDEST_JOIN = 6
-_BLOCK = 2048
+_BLOCK, _SECTION, _LOOK_AHEAD = 2048, 32_768, 1024
 _COLUMNS = np.arange(STRIP_WIDTH, dtype=np.int16)
 
 Point = tuple[int, int]
@@ -60,8 +60,8 @@ class Path:
     def where(self, present: Flags) -> "Path":
         return replace(self, present=present)
 
-    def at_edge(self) -> Flags:
-        return (self.low <= LEFT_EDGE + 4) | (self.high >= RIGHT_EDGE - 4)
+    def at_edge(self, within: int = 4) -> Flags:
+        return (self.low <= LEFT_EDGE + within) | (self.high >= RIGHT_EDGE - within)
 
     def gap_to(self, other: "Path") -> Ints:
         return apart(self.low, self.high, other.low, other.high)
@@ -73,9 +73,10 @@ class Path:
         """Whether the stroke runs on from each row to the next."""
         return self[..., :-1].touches(self[..., 1:], _WIDEST_JOIN)
 
-    def stretches(self) -> list[tuple[int, int]]:
-        """(start, stop) of each stretch in which the stroke runs on."""
+    def stretches(self, cuts: Sequence[int] = ()) -> list[tuple[int, int]]:
+        """(start, stop) of each stretch in which the stroke runs on. One also starts at each cut."""
         joined = self.joined()
+        joined[[row - 1 for row in cuts if row]] = False
         starts, lasts = self.present & ~np.r_[False, joined], self.present & ~np.r_[joined, False]
         return list(zip(np.flatnonzero(starts).tolist(), (np.flatnonzero(lasts) + 1).tolist(), strict=True))
 
@@ -93,7 +94,14 @@ def find_path(own: Pixels, other: Pixels, taken: list[Path], through: Point | No
 
     It keeps off the `taken` paths except to cross them, and passes `through` a point if given one.
     """
-    columns = _cheapest_columns(own, other, taken, through)
+    columns = np.full(len(own), -1)
+    # The search remembers two bytes a pixel, so a long strip goes in sections, each on from the one before.
+    for top in range(0, len(own), _SECTION):
+        rows = slice(top, top + _SECTION + _LOOK_AHEAD)
+        point = (0, int(columns[top])) if columns[top] >= 0 else None
+        if through and top <= through[0] < top + _SECTION:
+            point = (through[0] - top, through[1])
+        columns[rows] = _cheapest_columns(own[rows], other[rows], [path[rows] for path in taken], point)
     blocks = [
         _strokes_at(own[rows], other[rows], columns[rows])
         for rows in (slice(start, start + _BLOCK) for start in range(0, len(own), _BLOCK))

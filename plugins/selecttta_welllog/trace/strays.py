@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, pairwise
 
 import numpy as np
 from scipy.ndimage import binary_closing, binary_opening
@@ -10,7 +10,7 @@ from scipy.ndimage import binary_closing, binary_opening
 from selecttta_welllog.arrays import Flags, Pixels, runs
 from selecttta_welllog.cut.strip import TRACK_WIDTH
 from selecttta_welllog.trace.gridlines import STRAIGHT_LINE
-from selecttta_welllog.trace.paths import FAINTEST, Path
+from selecttta_welllog.trace.paths import FAINTEST, Path, find_path
 
 # Lengths are in strip pixels.
 _LONGEST_BRIDGE = 8
@@ -18,6 +18,7 @@ SHORTEST_ISLAND = 24
 _RULED_ROWS, _RULED_SWAY = 16, 4
 _BESIDE, _LONGEST_LOAN = 48, 1000
 _ASIDE = 12
+_LONGEST_COVER = 600
 
 
 def on_strokes(path: Path) -> Path:
@@ -97,6 +98,25 @@ def bridge(path: Path) -> Path:
             low[start:stop], high[start:stop] = centre[start:stop] - 1, centre[start:stop] + 2
             present[start:stop] = True
     return replace(path, present=present, centre=centre, low=low, high=high)
+
+
+def under_other_style(path: Path, own: Pixels, other: Pixels) -> Path:
+    """Where a curve runs into a stroke of the other style and later comes out of it, it lay under it."""
+    path = Path(*(part.copy() for part in path))
+    firm = [(a, b) for a, b in path.stretches() if b - a > _BESIDE or path.other[a:b].max() > 0.5]
+    for (_, start), (stop, _) in pairwise(firm):
+        ends = [(row, round(path.centre[row])) for row in (start - 1, stop)]
+        covered = all(other[row, max(0, column - 5) : column + 6].max() > 128 for row, column in ends)
+        if covered and stop - start > _LONGEST_BRIDGE:
+            cover = find_path(other[start:stop], own[start:stop], [], (0, ends[0][1]))
+            whole = cover.stretches() == [(0, stop - start)] and not cover.at_edge().any()
+            # A hidden curve peeps out here and there.
+            beside = np.rint(cover.centre[:, None] + np.arange(-8, 9)).astype(int).clip(0, own.shape[1] - 1)
+            unseen = runs(np.take_along_axis(own[start:stop], beside, 1).max(1) < 80)
+            if whole and cover[-1].gap_to(path[stop]) <= 5 and all(b - a < _LONGEST_COVER for a, b in unseen):
+                for part, patch in zip(path, replace(cover, other=cover.own), strict=True):
+                    part[start:stop] = patch
+    return path
 
 
 def borrowed_rows(path: Path, own: Pixels, other: Pixels) -> Flags:

@@ -16,7 +16,7 @@ from selecttta.errors import first_line, unknown
 from selecttta.io import check_writable
 from selecttta_welllog.cut.strip import STRIP_WIDTH
 from selecttta_welllog.segment.unet import CLASSES, UNet
-from selecttta_welllog.segment.weights import load_tensors, save_tensors
+from selecttta_welllog.segment.weights import load_tensors, save_tensors, trainable_unet
 from selecttta_welllog.synthetic.log import ink_and_masks
 
 # What a missed pixel costs, against 1 minus that for a false one. Dice is the even case.
@@ -27,7 +27,7 @@ _QUICK_LOOK = 320
 _OPTIMIZER = "optimizer/"
 _CROP_ROWS, _CROP_COLUMNS = 160, 224
 _LOGS_PER_JOB = 250
-_PEAK_RATE = 5e-3
+_PEAK_RATE, _TUNING_RATE = 5e-3, 6e-4
 
 
 def overlap_loss(logits: Tensor, target: Tensor, miss_weight: float) -> Tensor:
@@ -74,7 +74,8 @@ def batches(seed: int, logs: Tensor, size: int) -> Iterator[tuple[Tensor, Tensor
 class Optimizer:
     """Muon for the hidden convolutions and AdamW for the rest."""
 
-    def __init__(self, model: UNet) -> None:
+    def __init__(self, model: UNet, rate: float) -> None:
+        self._rate = rate
         named = dict(model.named_parameters())
         self._kernels = [
             kernel
@@ -98,7 +99,7 @@ class Optimizer:
             assert kernel.grad is not None
             matrix.grad = self._as_matrix(kernel.grad)
         for part in self._parts:
-            part.param_groups[0]["lr"] = _PEAK_RATE * min(0.05 + progress * 50, 1.0, (1.01 - progress) / 0.7)
+            part.param_groups[0]["lr"] = self._rate * min(0.05 + progress * 50, 1.0, (1.01 - progress) / 0.7)
             part.step()
 
     def tensors(self) -> dict[str, Tensor]:
@@ -128,8 +129,7 @@ def validate(model: UNet, logs: Tensor, batch: int) -> dict[str, float]:
     model.eval()
     counts = torch.zeros(len(CLASSES) ** 2, dtype=torch.long, device=logs.device)
     for ink, target in batches(0, logs, batch):
-        with torch.autocast(logs.device.type, torch.bfloat16):
-            predicted = model(ink).max(1).indices
+        predicted = model(ink).max(1).indices
         counts += torch.bincount((target * len(CLASSES) + predicted).ravel(), minlength=len(counts))
     confusion = counts.view(len(CLASSES), -1)
     scores = 2 * confusion.diag() / (confusion.sum(0) + confusion.sum(1)).clamp(min=1)
@@ -140,6 +140,7 @@ def train_unet(
     out: str | os.PathLike[str],
     *,
     loss: str = "dice",
+    start: str | None = None,
     logs: int = 15_000,
     epochs: int = 9,
     batch: int = 8,
@@ -148,6 +149,7 @@ def train_unet(
 ) -> dict[str, float]:
     """Train on 80% of `logs` generated logs, write the weights, and return Dice scores on the other 20%.
 
+    With `start`, those weights are tuned: in small steps, in float32, and with their batch norms fixed.
     Each epoch leaves `OUT.checkpoint`. The same call resumes from it, and on a CPU ends with the same
     weights.
     """
@@ -160,14 +162,15 @@ def train_unet(
     out = check_writable(out)
     checkpoint = out.with_name(out.name + ".checkpoint")
     recipe = {"loss": loss, "logs": str(logs), "epochs": str(epochs), "batch": str(batch), "seed": str(seed)}
+    recipe |= {"start": Path(start).name} if start else {}
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        model = UNet()
+        model = trainable_unet(start) if start else UNet()
     try:
         model = model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     except (RuntimeError, AssertionError) as error:
         raise OptionError(f"cannot train on the device {device!r}: {first_line(error)}") from None
-    optimizer = Optimizer(model)
+    optimizer = Optimizer(model, _TUNING_RATE if start else _PEAK_RATE)
     done = _resume(checkpoint, recipe, model, optimizer) if checkpoint.exists() else 0
 
     training, validation = draw_logs(range(seed * logs, (seed + 1) * logs), device).tensor_split(
@@ -178,9 +181,9 @@ def train_unet(
         desc="Training", total=epochs * steps, initial=done * steps, unit="step", disable=None
     ) as progress:
         for epoch in range(done, epochs):
-            model.train()
+            model.train(not start)
             for step, (ink, target) in enumerate(batches(seed * epochs + epoch, training, batch)):
-                with torch.autocast(ink.device.type, torch.bfloat16):
+                with torch.autocast(ink.device.type, torch.bfloat16, enabled=not start):
                     logits = model(ink)
                 model.zero_grad()
                 overlap_loss(logits, target, MISS_WEIGHTS[loss]).backward()

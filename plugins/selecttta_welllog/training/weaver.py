@@ -48,9 +48,7 @@ def example(seed: int) -> Example:
     solid, dashed = (logits[0].softmax(0)[1:] * 255).round().byte().numpy()
     strands = Tracer(solid, dashed, ink).strands([])
     rows, path = strip.scan_rows(np.arange(len(ink), dtype=float)), strands.path
-    shapes = [
-        stroke.shape % 1 if stroke.wraps else stroke.shape for stroke in log.strokes if not stroke.dashed
-    ]
+    shapes = [stroke.on_paper for stroke in log.strokes if not stroke.dashed]
     places = np.array([np.interp(rows, np.arange(len(shape)), shape) for shape in shapes])
     columns = to_column(places[:, None])
     return Example(strands, (path.low - 3 <= columns) & (columns <= path.high + 3) & path.present)

@@ -1,0 +1,74 @@
+"""Depth on generated photos of 200 ft of log, taken at a slant, with one tie at each end."""
+
+import cv2
+import numpy as np
+
+import selecttta
+from benchmarks.welllog.cases import Wells, fresh_seed, parser, print_table
+from selecttta_welllog import curve_error
+from selecttta_welllog.synthetic import Stroke, at_a_slant, generate_log, photograph
+
+WIDTH, ROWS_PER_FOOT, FEET, BEFORE = 500, 10, 200, 10
+KEYSTONES = (0, 0.1, 0.2, 0.3)
+
+
+def measure(wells: Wells, seed: int, keystone: float, model: str | None) -> list[float]:
+    """The largest error in feet, from the grid and from the ties alone; then the curve's MAE and coverage."""
+    rng, rows = wells.rng(2000 + seed), (FEET + 2 * BEFORE) * ROWS_PER_FOOT
+    shape = (0.15 + 0.6 * wells.two_curves(rng, rows, WIDTH)[0]).clip(0.02, 0.98)
+    spacing = ROWS_PER_FOOT * rng.choice([2, 2, 10])
+    log = generate_log(fresh_seed(rng), strokes=[Stroke(shape)], width=WIDTH, wear=0.3, line_spacing=spacing)
+    log = photograph(log, seed)
+    slant = keystone * rng.choice([-1, 1]), keystone * rng.uniform(-0.2, 0.2), rng.uniform(-3, 3)
+    photo, matrix = at_a_slant(log.image, *slant)
+    depths = np.arange(FEET + 1)
+    at = (depths + BEFORE) * ROWS_PER_FOOT
+    left, middle, right = (
+        cv2.perspectiveTransform(np.c_[log.left[at] + place * WIDTH, at][None], matrix)[0]
+        for place in (0, 0.5, 1)
+    )
+    row = middle[FEET // 2, 1]
+    track = "{:.0f}:{:.0f}@{:.0f}".format(
+        *(np.interp(row, side[:, 1], side[:, 0]) for side in (left, right)), row
+    )
+    ties = {round(middle[0, 1]): 0, round(middle[-1, 1]): FEET}
+    try:
+        result = selecttta.digitize(
+            photo, track=track, depth=ties, depth_unit="ft", curve="A::0:1", model=model
+        )
+    except selecttta.InputError:
+        return [np.inf, np.nan, np.nan, 0]
+    error = curve_error(
+        result["A"], np.interp((result.depth + BEFORE) * ROWS_PER_FOOT, np.arange(rows), shape)
+    )
+    readings = result.ties.depth_at(middle[:, 1]), np.interp(middle[:, 1], list(ties), list(ties.values()))
+    return [*(np.abs(reading - depths).max() for reading in readings), error.mae, error.coverage]
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--split", choices=("tuning", "test"), default="test")
+    options.add_argument("--logs", type=int, default=6, help="for each keystone")
+    flags = options.parse_args()
+    wells, rows = Wells(flags.data, flags.split), []
+    for index, keystone in enumerate(KEYSTONES):
+        seeds = range(index * flags.logs, (index + 1) * flags.logs)
+        grid, linear, mae, coverage = np.array(
+            [measure(wells, seed, keystone, flags.model) for seed in seeds]
+        ).T
+        depth = [f"{np.sum(grid <= 0.5)} of {len(grid)}", f"{np.median(grid):.2f}", f"{grid.max():.2f}"]
+        rows.append(
+            [
+                f"{keystone:.0%}",
+                *depth,
+                f"{np.nanmedian(linear):.1f}",
+                f"{np.nanmean(mae):.4f} ({coverage.mean():.1%})",
+            ]
+        )
+    print_table(
+        ["Keystone", "Within 0.5 ft", "Median, ft", "Worst, ft", "Ties alone, ft", "MAE (coverage)"], rows
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,129 @@
+"""Holds the depth ties against the printed depth lines, and reads the depth between them from those lines."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+from scipy.ndimage import gaussian_filter1d
+
+from selecttta import InputError
+from selecttta_welllog.cut.strip import Strip
+from selecttta_welllog.follow.depth_lines import DepthLines
+from selecttta_welllog.plan.scales import DepthTies
+
+# The depths that grids have between their lines.
+_ROUND = np.array([0.1, 0.2, 0.25, 0.5, 1, 2, 2.5, 5, 10, 20, 25, 50, 100])
+_MISREAD_ROWS = 3
+_LABELLED_EVERY = 10
+_FEWEST_LINES = 8
+_SLANTED = 0.002
+_NARROWING = 0.04
+_UNEVEN = 1.25
+
+
+class _Span(NamedTuple):
+    """The grid between two neighbouring ties."""
+
+    name: str
+    depth: float
+    lines: float
+    """How many line spacings it holds."""
+    slack: float
+    """How far that may be off, from slips of the count and ties that were read roughly."""
+    slips: int
+    labelled: bool
+    """Both ties are round depths on heavy lines, as those that are read off a log are."""
+
+    @property
+    def counted(self) -> bool:
+        return self.slack < 0.5 + 0.02 * self.lines
+
+    @property
+    def round_depth(self) -> float:
+        """The usual depth between lines that comes nearest."""
+        return float(_ROUND[np.abs(np.log(_ROUND * self.lines / self.depth)).argmin()])
+
+    def excess(self, per_line: float) -> float:
+        return abs(self.depth / per_line - self.lines)
+
+
+def on_grid(ties: DepthTies, lines: DepthLines | None) -> DepthTies:
+    """The ties, and one more on each depth line wherever the lines can be trusted to lie evenly in depth."""
+    if lines is None:
+        return ties
+    count_at = make_interp_spline(lines.rows, lines.counts, k=1)
+    pairs = list(pairwise(zip(ties.rows, ties.depths, strict=True)))
+    spans = [_measure(lines, float(count_at(b[0]) - count_at(a[0])), a, b) for a, b in pairs]
+    _refuse_contradictions([span for span in spans if span.counted and span.lines >= _FEWEST_LINES])
+    knots = dict(zip(ties.rows, ties.depths, strict=True))
+    for span, ((top, first), (bottom, _)) in zip(spans, pairs, strict=True):
+        rows = np.linspace(top, bottom, max(2, round(span.lines) + 1))
+        even = (rows - top) / (bottom - top)
+        bend = gaussian_filter1d((count_at(rows) - count_at(top)) / span.lines - even, 0.7, mode="nearest")
+        # A count that gives a round depth for each line has not slipped. Without that proof, the lines are
+        # used only where the paper is plainly slanted or stretched.
+        proven = span.counted and span.excess(span.round_depth) < min(0.5, span.slack - span.slips)
+        slanted = span.counted and not span.slips and np.abs(bend).max() > _SLANTED
+        if (proven or slanted) and np.abs(bend).max() * (bottom - top) > 1:
+            knots |= zip(
+                rows[1:-1].tolist(), (first + span.depth * (even + bend))[1:-1].tolist(), strict=True
+            )
+    return DepthTies(*zip(*sorted(knots.items()), strict=True))
+
+
+def in_perspective(ties: DepthTies, strip: Strip) -> DepthTies:
+    """For a track that narrows steadily, as on a slanted photo, where its width tells its distance."""
+    rows = np.linspace(ties.rows[0], ties.rows[-1], 2 + int(ties.rows[-1] - ties.rows[0]) // 32)
+    width = np.poly1d(np.polyfit(strip.top + np.arange(len(strip.left)), strip.right - strip.left, 1))
+    if abs(np.log(width(rows[0]) / width(rows[-1]))) < _NARROWING:
+        return ties
+    rows = np.union1d(rows[np.abs(rows[:, None] - ties.rows).min(1) > 2], ties.rows)
+    along = np.abs(1 / width(rows) - 1 / width(rows[0]))
+    depths = np.interp(along, np.interp(ties.rows, rows, along), ties.depths)
+    return DepthTies(tuple(rows.tolist()), tuple(depths.tolist()))
+
+
+def uneven(ties: DepthTies) -> list[str]:
+    changes = np.exp(np.abs(np.diff(np.log(np.diff(ties.depths) / np.diff(ties.rows)))))
+    return [
+        f"depth per row changes {change:.2f}-fold at the tie in row {row:.10g}; check the ties around it"
+        for row, change in zip(ties.rows[1:-1], changes, strict=True)
+        if change > _UNEVEN
+    ]
+
+
+def _measure(lines: DepthLines, count: float, *ties: tuple[float, float]) -> _Span:
+    (top, first), (bottom, last) = ties
+    spacing = (bottom - top) / count
+    slips = int(np.sum(lines.slipped[1:] & (lines.rows[1:] > top) & (lines.rows[:-1] < bottom)))
+    # Lines that were not seen, beyond the last one or in a long gap, are only guessed.
+    unseen = np.diff(np.r_[top, lines.rows.clip(top, bottom), bottom]) / spacing
+    slack = slips + 0.1 * np.sum(unseen[unseen > 11]) + min(0.5, 2 * _MISREAD_ROWS / spacing)
+    reach = max(_MISREAD_ROWS, 0.15 * spacing)
+    labelled = all(
+        depth % _LABELLED_EVERY == 0 and (lines.heavy & (np.abs(lines.rows - row) <= reach)).any()
+        for row, depth in ties
+    )
+    name = f"{top:.10g}={first:.10g} and {bottom:.10g}={last:.10g}"
+    return _Span(name, last - first, count, slack, slips, labelled)
+
+
+def _refuse_contradictions(spans: list[_Span]) -> None:
+    """A mistyped tie is off by whole lines: from the longest span's measure, or from any usual one."""
+    for span in spans:
+        longest = max(spans, key=lambda other: other.lines)
+        per_line = longest.depth / longest.lines
+        if span.excess(per_line) > 2 + 2 * span.slack + 0.02 * span.lines:
+            rival = f"and between {longest.name} they are {per_line:.4g} apart"
+        elif span.labelled and span.excess(span.round_depth) > max(
+            1 + span.slack, 0.9 * _LABELLED_EVERY / span.round_depth
+        ):
+            rival = "as no printed grid is"
+        else:
+            continue
+        raise InputError(
+            f"the grid contradicts the depth ties {span.name}: its {span.lines:.0f} lines there would be "
+            f"{span.depth / span.lines:.4g} apart, {rival}; correct the ties, "
+            "or keep them with --linear-depth"
+        )

@@ -1,0 +1,84 @@
+"""Counts the printed depth lines down a track."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import gaussian_filter1d, grey_opening
+from scipy.signal import find_peaks
+
+from selecttta_welllog.arrays import Flags, Floats, Pixels
+from selecttta_welllog.cut.strip import LEFT_EDGE, RIGHT_EDGE, Strip, ink_of
+
+_SLICES = 16
+_FEWEST_LINES = 8
+# In line spacings: how far a line may be from where it is due, and how much further for each that is missed.
+_DUE, _DUE_PER_MISS = 0.17, 0.015
+_MOST_MISSED = 10
+
+
+class DepthLines(NamedTuple):
+    """One entry for each line that was found."""
+
+    rows: Floats
+    """Scan rows."""
+    counts: Floats
+    """Its number in the grid, in which the lines that were not found count too."""
+    slipped: Flags
+    """The count may have gained or lost a line since the one before, as at a splice."""
+    heavy: Flags
+
+
+def find_depth_lines(strip: Strip) -> DepthLines | None:
+    """None where the track has no regular depth lines."""
+    rows, weights = _peaks(ink_of(strip.grey))
+    if len(rows) <= _FEWEST_LINES:
+        return None
+    # Where the lines lie far apart, stray marks fall between them, and only a shorter run may be regular.
+    for length in (_FEWEST_LINES, _FEWEST_LINES // 2):
+        gaps = sliding_window_view(np.diff(rows), length)
+        spacings = gaps.mean(1)
+        if len(regular := np.flatnonzero(np.abs(np.diff(gaps)).max(1) < _DUE * spacings)):
+            break
+    else:
+        return None
+    start = regular[np.argsort(spacings[regular])[len(regular) // 2]]
+    spacing, start = float(spacings[start]), int(start) + length // 2
+    upward = _count_on(-rows[start::-1], spacing)[:0:-1] * [-1, -1, 1]
+    downward = _count_on(rows[start:], spacing)
+    found, counts, _ = np.vstack([upward, downward]).T
+    slipped = np.r_[0, upward[:, 2], downward[1:, 2]] > 0
+    weights = weights[found.astype(int) + start]
+    around = sliding_window_view(np.pad(weights, 2, "reflect"), 5)[:, [0, 1, 3, 4]]
+    heavy = weights > 1.15 * np.median(around, axis=1)
+    return DepthLines(strip.scan_rows(rows[found.astype(int) + start]), counts, slipped, heavy)
+
+
+def _peaks(ink: Pixels) -> tuple[Floats, Floats]:
+    """The rows that are darker than their neighbours across most of the track, and their weight."""
+    slices = cv2.resize(ink[:, LEFT_EDGE:RIGHT_EDGE], (_SLICES, len(ink)), interpolation=cv2.INTER_AREA)
+    # Lines sag least at the middle, and the darkest slices hold curves.
+    profile = np.sort(slices[:, 3:-3], axis=1)[:, 1:-3].mean(1)
+    profile = gaussian_filter1d(profile - grey_opening(profile, 15), 0.7)
+    peaks, found = find_peaks(profile, prominence=3, width=0)
+    kept = found["prominences"] > 0.12 * np.percentile(np.r_[0, found["prominences"]], 90)
+    return ((found["left_ips"] + found["right_ips"]) / 2)[kept], (profile[peaks] * found["widths"])[kept]
+
+
+def _count_on(rows: Floats, spacing: float) -> Floats:
+    """[line, (index, count, slipped)]: from the first row on, each that lies where a line is due."""
+    lines, missed = [(0, 0, False)], 0
+    while (due := rows[lines[-1][0]] + (missed + 1) * spacing) < rows[-1] + spacing:
+        last, count, _ = lines[-1]
+        after = int(np.searchsorted(rows, due))
+        index = min(after - 1, min(after, len(rows) - 1), key=lambda at: abs(rows[at] - due))
+        error = (rows[index] - due) / spacing
+        if index > last and abs(error) < _DUE + _DUE_PER_MISS * missed:
+            lines.append((index, count + missed + 1, abs(error) > _DUE or missed > _MOST_MISSED))
+            # The spacing changes along a photo, and where paper stretched. A wide one is measured well.
+            spacing *= 1 + min(max(spacing / 50, 0.3), 0.9) * error / (missed + 1) * (abs(error) < _DUE)
+            missed = 0
+        else:
+            missed += 1
+    return np.array(lines, float)

@@ -1,0 +1,59 @@
+"""Depth from the printed lines, on a log with ten rows to the foot and a line every two feet."""
+
+import cv2
+import numpy as np
+import pytest
+
+import selecttta
+from selecttta_welllog import curve_error
+from selecttta_welllog.synthetic import Stroke, at_a_slant, photograph
+
+
+@pytest.fixture(scope="module")
+def ruled(logs):
+    return logs.draw(Stroke(logs.wave(2200, 0.5, 0.2, 260)), line_spacing=20, wear=0.2)
+
+
+def assert_on_depth(result, log):
+    error = curve_error(
+        result["A"], np.interp(10 * (result.depth - 890), np.arange(2200), log.strokes[0].shape)
+    )
+    assert error.mae < 0.006
+    assert error.coverage > 0.97
+
+
+@pytest.mark.parametrize(("keystone", "sideways", "degrees"), [(0.3, 0, 0), (-0.25, 0.06, 2)])
+def test_a_slanted_photo_needs_only_two_ties(ruled, keystone, sideways, degrees):
+    log = photograph(ruled, 0)
+    photo, matrix = at_a_slant(log.image, keystone, sideways, degrees)
+    rows = np.arange(100, 2101, 100)
+    left, middle, right = (
+        cv2.perspectiveTransform(np.c_[log.left[rows] + x, rows][None], matrix)[0] for x in (0, 210, 420)
+    )
+    ties = {middle[0, 1]: 900, middle[-1, 1]: 1100}
+    track = f"{left[0, 0]}:{right[0, 0]}@{middle[0, 1]}"
+    result = selecttta.digitize(photo, track=track, depth=ties, depth_unit="ft", curve="A::0:1")
+    assert result.ties.depth_at(middle[:, 1]) == pytest.approx(890 + rows / 10, abs=0.5)
+    assert_on_depth(result, log)
+
+
+def test_stretched_paper_is_read_by_its_lines_unless_depth_is_to_be_linear(ruled):
+    rows, columns = np.indices(ruled.image.shape, dtype=np.float32)
+    image = cv2.remap(ruled.image, columns, rows + 15 * np.sin((rows - 100) * np.pi / 1000), cv2.INTER_LINEAR)
+    job = {"track": "25:445", "depth": {100: 900, 2100: 1100}, "depth_unit": "ft", "curve": "A::0:1"}
+    result = selecttta.digitize(image, **job)
+    assert_on_depth(result, ruled)
+    assert "depth follows the printed grid, up to 1.5" in str(result)
+    assert selecttta.digitize(image, linear_depth=True, **job).ties.rows == (100, 2100)
+
+
+@pytest.mark.parametrize(
+    "ties", [{100: 900, 1100: 1100}, {100: 900, 1100: 1100, 2100: 1110}, {100: 900, 650: 965, 2100: 1100}]
+)
+def test_a_tie_that_the_grid_contradicts_is_refused(logs, ruled, ties):
+    with pytest.raises(selecttta.InputError, match="the grid contradicts the depth ties .* --linear-depth"):
+        logs.read(ruled, depth=ties, n_views=0)
+
+
+def test_right_ties_are_taken_though_they_were_read_roughly(logs, ruled):
+    assert_on_depth(logs.read(ruled, depth={101: 900, 1099: 1000, 2100: 1100}), ruled)
