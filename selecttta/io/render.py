@@ -22,11 +22,6 @@ def format_table(rows: Rows) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def html_table(rows: Rows) -> str:
-    """An HTML table under the header `rows[0]`."""
-    return render_page(__package__, "table.html", rows=rows)
-
-
 def render_page(package: str, template: str, /, **values: Any) -> str:
     """Fill, with escaping, a Jinja template that lies in a package's folder. It may include table.html."""
     return str(_templates(package).get_template(template).render(values))
