@@ -74,6 +74,8 @@ def on_grid(ties: DepthTies, lines: DepthLines | None) -> DepthTies:
 
 def in_perspective(ties: DepthTies, strip: Strip) -> DepthTies:
     """For a track that narrows steadily, as on a slanted photo, where its width tells its distance."""
+    if len(strip.left) < 2:
+        return ties
     rows = np.linspace(ties.rows[0], ties.rows[-1], 2 + int(ties.rows[-1] - ties.rows[0]) // 32)
     width = np.poly1d(np.polyfit(strip.top + np.arange(len(strip.left)), strip.right - strip.left, 1))
     if abs(np.log(width(rows[0]) / width(rows[-1]))) < _NARROWING:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import gaussian_filter1d, grey_opening
+from scipy.ndimage import gaussian_filter1d, grey_opening, median_filter
 from scipy.signal import find_peaks
 
 from selecttta_welllog.arrays import Flags, Floats, Pixels
@@ -16,6 +16,7 @@ _FEWEST_LINES = 8
 # In line spacings: how far a line may be from where it is due, and how much further for each that is missed.
 _DUE, _DUE_PER_MISS = 0.17, 0.015
 _MOST_MISSED = 10
+_NEIGHBOURS = 21
 
 
 class DepthLines(NamedTuple):
@@ -49,6 +50,10 @@ def find_depth_lines(strip: Strip) -> DepthLines | None:
     downward = _count_on(rows[start:], spacing)
     found, counts, _ = np.vstack([upward, downward]).T
     slipped = np.r_[0, upward[:, 2], downward[1:, 2]] > 0
+    # Across a gap, the running spacing can lock onto stray marks. The lines on both sides give that away.
+    gaps, steps = np.diff(rows[found.astype(int) + start]), np.diff(counts)
+    usual = median_filter(gaps / steps, _NEIGHBOURS, mode="nearest")
+    slipped[1:] |= (steps > 1) & (np.abs(gaps / usual - steps) > _DUE)
     weights = weights[found.astype(int) + start]
     around = sliding_window_view(np.pad(weights, 2, "reflect"), 5)[:, [0, 1, 3, 4]]
     heavy = weights > 1.15 * np.median(around, axis=1)
