@@ -70,7 +70,7 @@ class ProbabilityWrapper(TextWrapper):
 
 
 def _standing_for(outcome: Outcome) -> Any:
-    if not outcome.prediction().changed:
+    if not (outcome.views and outcome.prediction().changed):
         return outcome.item
     head, rows, answer = outcome.head, outcome.evidence.probabilities[1:, :, 0], outcome.probabilities
     disagreement = (head.decisions(rows, dim=1) != head.decisions(answer)).sum(1)

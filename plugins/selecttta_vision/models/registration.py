@@ -23,12 +23,17 @@ class Mirrored(WayBack):
         self, outputs: Sequence[Tensor], originals: Sequence[Any]
     ) -> tuple[Tensor, Tensor | None]:
         restored, seen = self.way_back.restore_batch(outputs, originals)
-        order = list(range(restored.shape[1]))
-        for left, right in self.pairs:
-            if max(left, right) >= len(order):
-                raise OptionError(f"mirror_pairs names class {max(left, right)}; the model has {len(order)}")
-            order[left], order[right] = right, left
-        return restored[:, order], seen
+        return restored[:, mirrored_order(self.pairs, restored.shape[1], "class")], seen
+
+
+def mirrored_order(pairs: Pairs, count: int, noun: str) -> list[int]:
+    """The numbers of a model's classes or points, with each pair exchanged."""
+    order = list(range(count))
+    for left, right in pairs:
+        if max(left, right) >= count:
+            raise OptionError(f"mirror_pairs names {noun} {max(left, right)}; the model has {count}")
+        order[left], order[right] = right, left
+    return order
 
 
 def checked_copy(copy: Copy, image: Tensor) -> Tensor:

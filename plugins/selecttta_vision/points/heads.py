@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from selecttta import Copy, Head, OptionError, Reading
+from selecttta import Copy, Head, Reading
 from selecttta.tensors import grouped
 from selecttta_vision.geometry import Affine, is_inside, pixel_grid, sample
+from selecttta_vision.models.registration import mirrored_order
 from selecttta_vision.views import ImageView, resample
 
 _FAINT = 0.5
@@ -72,13 +73,8 @@ class _Points(Head):
         raise NotImplementedError
 
     def order(self, trail: Trail, count: int) -> list[int]:
-        order = list(range(count))
-        for left, right in self.pairs:
-            if max(left, right) >= count:
-                raise OptionError(f"mirror_pairs names point {max(left, right)}; the model has {count}")
-            if trail.move.mirrors:
-                order[left], order[right] = right, left
-        return order
+        exchanged = mirrored_order(self.pairs, count, "point")
+        return exchanged if trail.move.mirrors else list(range(count))
 
 
 class Heatmaps(_Points):
