@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 # OpenCV's stubs return arrays of any number type, so pictures cannot be typed more tightly.
 Pixels = NDArray[Any]
@@ -17,6 +17,13 @@ def runs(flags: Flags) -> list[tuple[int, int]]:
     """Return (start, stop) of each stretch of true values."""
     changes = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
     return list(zip(changes[::2], changes[1::2], strict=True))
+
+
+def extended(at: Floats, known_at: ArrayLike, known: ArrayLike) -> Floats:
+    """Linear between the known points, and straight on past the outermost ones."""
+    x, y = np.asarray(known_at, float), np.asarray(known, float)
+    before = (np.searchsorted(x, at, "right") - 1).clip(0, len(x) - 2)
+    return np.asarray(y[before] + (at - x[before]) * (np.diff(y) / np.diff(x))[before])
 
 
 def both_ways(moves: Callable[[int], Floats], evidence: Floats) -> tuple[Floats, Floats]:

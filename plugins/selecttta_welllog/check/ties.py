@@ -1,13 +1,14 @@
 """Holds the depth ties against the printed depth lines, and reads the depth between them from those lines."""
 
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
 from scipy.ndimage import gaussian_filter1d
 
 from selecttta import InputError
+from selecttta_welllog.arrays import extended
 from selecttta_welllog.cut.strip import Strip
 from selecttta_welllog.follow.depth_lines import DepthLines
 from selecttta_welllog.plan.scales import DepthTies
@@ -52,7 +53,7 @@ def on_grid(ties: DepthTies, lines: DepthLines | None) -> DepthTies:
     """The ties, and one more on each depth line wherever the lines can be trusted to lie evenly in depth."""
     if lines is None:
         return ties
-    count_at = make_interp_spline(lines.rows, lines.counts, k=1)
+    count_at = partial(extended, known_at=lines.rows, known=lines.counts)
     pairs = list(pairwise(zip(ties.rows, ties.depths, strict=True)))
     spans = [_measure(lines, float(count_at(b[0]) - count_at(a[0])), a, b) for a, b in pairs]
     _refuse_contradictions([span for span in spans if span.counted and span.lines >= _FEWEST_LINES])

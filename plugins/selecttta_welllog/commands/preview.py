@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import AutoMinorLocator, MaxNLocator
 from PIL import Image
 from scipy.ndimage import gaussian_filter1d, median_filter, percentile_filter
-from scipy.signal import find_peaks
 
 from selecttta import InputError, OptionError
 from selecttta.io import check_writable, replacing
@@ -21,6 +20,7 @@ from selecttta_welllog.commands.settings import storable
 from selecttta_welllog.cut.scan import Scan, ScanSource
 from selecttta_welllog.cut.strip import grey_of, ink_of
 from selecttta_welllog.follow.course import Course, follow_track
+from selecttta_welllog.peaks import find_peaks
 from selecttta_welllog.plan.notation import NARROWEST_TRACK, Edges, parse_rows
 from selecttta_welllog.write.editor import Box, write_editor
 

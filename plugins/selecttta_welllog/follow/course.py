@@ -6,10 +6,10 @@ from itertools import pairwise
 import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, grey_opening, maximum_filter1d, median_filter, uniform_filter1d
-from scipy.signal import fftconvolve, find_peaks
 
 from selecttta_welllog.arrays import Flags, Floats, Ints, Pixels, runs
 from selecttta_welllog.cut.strip import TRACK_WIDTH, ReadRows
+from selecttta_welllog.peaks import find_peaks
 from selecttta_welllog.plan.notation import Edges
 
 # Lengths are in strip pixels. The pattern takes in half a track on either side, because a
@@ -108,7 +108,7 @@ def _evened(profile: Floats) -> Floats:
     # Depth lines darken the track from border to border, and a spiky curve only a part of it.
     floor = grey_opening(gaussian_filter1d(profile - lines, 2), round(0.8 * TRACK_WIDTH) | 1)
     weight = np.sqrt(gaussian_filter1d(lines**2, 3))
-    weights = np.sort(np.r_[np.zeros(_CURVE_LINES + 1), weight[find_peaks(weight, distance=12)[0]]])
+    weights = np.sort(weight * (weight == maximum_filter1d(weight, 23)))
     most = max(weights[-_CURVE_LINES - 1], 0.012)
     profile = 0.6 * floor + lines * most / maximum_filter1d(weight, 13).clip(most)
     return np.asarray(profile - 0.62 * gaussian_filter1d(profile, 6), np.float32)
@@ -212,7 +212,7 @@ def _lacks_inner_lines(
 def _find_borders(pattern: Floats, shift: Floats, zoom: Floats) -> Floats:
     """Where in the pattern the track's borders are, given the bands in which the user may have read them."""
     given = (np.array([-0.5, 0.5]) * TRACK_WIDTH - shift[:, None]) / zoom[:, None]
-    peaks, found = find_peaks(pattern, prominence=0.12 * np.ptp(pattern))
+    peaks, rises = find_peaks(pattern, prominence=0.12 * np.ptp(pattern))
     if not len(peaks):
         return np.asarray(given[0])
     lines = _peak_near(np.broadcast_to(pattern, (len(peaks), len(pattern))), peaks) - _HALF_PATTERN
@@ -220,7 +220,7 @@ def _find_borders(pattern: Floats, shift: Floats, zoom: Floats) -> Floats:
     floor = median_filter(pattern, 25)
     rise = np.interp(lines + 16, _PATTERN, floor) - np.interp(lines - 16, _PATTERN, floor)
     outward = np.array([rise, -rise]) / max(float(np.ptp(floor)), 0.01)
-    merit = 0.5 + 0.5 * found["prominences"] / found["prominences"].max() + np.clip(outward, -0.5, 1)
+    merit = 0.5 + 0.5 * rises / rises.max() + np.clip(outward, -0.5, 1)
     # Edges that miss both borders by the same amount, as beside a splice, get a second and wider try.
     for slips in ([0], np.arange(-2, 2.1, 0.25) * _SNAP):
         tried = np.r_[given, given[0] + np.array(slips)[:, None]]

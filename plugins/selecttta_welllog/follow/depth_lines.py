@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import gaussian_filter1d, grey_opening, median_filter
-from scipy.signal import find_peaks
 
 from selecttta_welllog.arrays import Flags, Floats, Pixels
 from selecttta_welllog.cut.strip import LEFT_EDGE, RIGHT_EDGE, Strip, ink_of
+from selecttta_welllog.peaks import find_peaks
 
 _SLICES = 16
 _FEWEST_LINES = 8
@@ -66,9 +66,14 @@ def _peaks(ink: Pixels) -> tuple[Floats, Floats]:
     # Lines sag least at the middle, and the darkest slices hold curves.
     profile = np.sort(slices[:, 3:-3], axis=1)[:, 1:-3].mean(1)
     profile = gaussian_filter1d(profile - grey_opening(profile, 15), 0.7)
-    peaks, found = find_peaks(profile, prominence=3, width=0)
-    kept = found["prominences"] > 0.12 * np.percentile(np.r_[0, found["prominences"]], 90)
-    return ((found["left_ips"] + found["right_ips"]) / 2)[kept], (profile[peaks] * found["widths"])[kept]
+    peaks, rises = find_peaks(profile, prominence=3)
+    kept = rises > 0.12 * np.percentile(np.r_[0, rises], 90)
+    peaks, rises = peaks[kept], rises[kept]
+    # How far each line reaches up and down, at half its height.
+    sides = profile[(peaks[:, None] + np.array([-1, 1])[:, None, None] * np.arange(9)).clip(0, len(ink) - 1)]
+    sides = np.minimum.accumulate(sides, axis=2) - (profile[peaks] - rises / 2)[:, None]
+    up, down = (sides[..., :-1] / (sides[..., :-1] - sides[..., 1:]).clip(1e-6)).clip(0, 1).sum(2)
+    return peaks + (down - up) / 2, profile[peaks] * (up + down)
 
 
 def _count_on(rows: Floats, spacing: float) -> Floats:

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
 
 from selecttta import OptionError
-from selecttta_welllog.arrays import Floats
+from selecttta_welllog.arrays import Floats, extended
 
 Spacing = Literal["linear", "log", "hybrid"]
 MAX_SAMPLES = 10_000_000
@@ -18,6 +17,13 @@ EDGE_SLACK = 0.01
 def plain(number: float) -> str:
     """The number with no exponent, and none of the digits that rounding errors leave."""
     return np.format_float_positional(number, precision=12, fractional=False, trim="-")
+
+
+def round_step(most: float) -> float:
+    """The largest of ..., 0.1, 0.2, 0.5, 1, ... that is no more than `most`."""
+    exponent = int(np.floor(np.log10(most)))
+    steps = (float(f"{digit}e{power}") for digit in (1, 2, 5) for power in (exponent - 1, exponent))
+    return max(step for step in steps if step <= most * (1 + 1e-9))
 
 
 @dataclass(frozen=True)
@@ -93,18 +99,15 @@ class DepthTies:
         return [f"{plain(row)}={plain(depth)}" for row, depth in zip(self.rows, self.depths, strict=True)]
 
     def depth_at(self, rows: Floats) -> Floats:
-        return np.asarray(make_interp_spline(self.rows, self.depths, k=1)(rows))
+        return extended(rows, self.rows, self.depths)
 
     def row_at(self, depths: Floats) -> Floats:
         return np.interp(depths, self.depths, self.rows)
 
     def default_step(self) -> float:
-        """The largest of ..., 0.1, 0.2, 0.5, 1, ... that spans at most two rows, so that spikes survive."""
+        """The largest round step that spans at most two rows, so that spikes survive."""
         most = 2 * float(np.min(np.diff(self.depths) / np.diff(self.rows)))
-        most = min(most, self.depths[-1] - self.depths[0])
-        exponent = int(np.floor(np.log10(most)))
-        steps = (float(f"{digit}e{power}") for digit in (1, 2, 5) for power in (exponent - 1, exponent))
-        return max(step for step in steps if step <= most * (1 + 1e-9))
+        return round_step(min(most, self.depths[-1] - self.depths[0]))
 
     def samples(self, step: float) -> Floats:
         """The multiples of `step` from the first tie to the last."""

@@ -8,10 +8,10 @@ A line that it passes over counts only for a picked curve.
 import cv2
 import numpy as np
 from scipy.ndimage import binary_closing, label, uniform_filter1d
-from scipy.signal import find_peaks
 
 from selecttta_welllog.arrays import Flags, Floats, Pixels, runs
 from selecttta_welllog.cut.strip import TRACK_WIDTH
+from selecttta_welllog.peaks import find_peaks
 from selecttta_welllog.trace.paths import Path, Point
 
 STRAIGHT_LINE = 0.3

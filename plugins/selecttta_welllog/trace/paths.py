@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import cv2
 import numpy as np
 
 from selecttta_welllog.arrays import Flags, Floats, Ints, Pixels
@@ -11,22 +12,22 @@ from selecttta_welllog.cut.strip import LEFT_EDGE, RIGHT_EDGE, STRIP_WIDTH
 
 FAINTEST = 0.15
 """Below this probability a path is on bare paper."""
-# Costs are in nats. A row on a sure stroke costs about 0, and one on blank paper 3.9.
-_FLOOR = 0.02
-_ABSENT_ROW = 1.7
-_TAKEN_ROW = 2.2
-_APPEAR = 9.0
-_JUMP = 15.0
-_WRAP = 2.0
-_SIDEWAYS_ON_STROKE = 0.01
-_SIDEWAYS_ON_PAPER = 0.3
+# Costs are whole numbers, whose running minimum NumPy takes four times as fast as that of floats.
+# A row on a sure stroke costs about 0, and one on blank paper 3.9 nats.
+_NAT = 800
+_ABSENT_ROW, _TAKEN_ROW = round(1.7 * _NAT), round(2.2 * _NAT)
+_APPEAR, _JUMP, _WRAP, _BARRED = 9 * _NAT, 15 * _NAT, 2 * _NAT, 35 * _NAT
+_LEVELS = np.arange(256) / 255
+_STAYING = np.rint(-_NAT * np.log(0.02 + _LEVELS)).astype(np.int16)
+_SIDEWAYS = np.rint(_NAT * (0.01 + 0.3 * (1 - _LEVELS) ** 2)).astype(np.uint8)
 # The U-Net can mistake a curve's style for a stretch, so the other style counts for a little.
 _OTHER_STYLE = 0.13
 _OUTSIDE = 7
 _PICK_REACH = 2
 _WIDEST_JOIN = 6
-_BLOCK, _SECTION, _LOOK_AHEAD = 2048, 32_768, 1024
+_BLOCK, _SECTION, _LOOK_AHEAD = 128, 16_384, 1024
 _COLUMNS = np.arange(STRIP_WIDTH, dtype=np.int16)
+_POWERS = np.c_[_COLUMNS**0, _COLUMNS].astype(np.float32)
 
 Point = tuple[int, int]
 """A row and a column of a strip."""
@@ -109,74 +110,83 @@ def find_path(own: Pixels, other: Pixels, taken: list[Path], through: Point | No
     return Path(columns >= 0, *map(np.concatenate, zip(*blocks, strict=True)))
 
 
-def _sideways(own: Pixels, other: Pixels) -> Pixels:
+def _sideways(own: Pixels, other: Pixels) -> Ints:
     """The running total of what it costs to move along each row: little through a stroke, much over paper."""
-    paper = np.maximum(1 - own * np.float32(1 / 160) - other * np.float32(1 / 320), 0)
-    return np.cumsum(_SIDEWAYS_ON_STROKE + _SIDEWAYS_ON_PAPER * paper * paper, axis=1)
+    steps = cv2.LUT(cv2.addWeighted(own, 1.6, other, 0.8, 0), _SIDEWAYS)
+    return np.diff(cv2.integral(steps)[:, 1:], axis=0)
+
+
+def _staying(own: Pixels, other: Pixels, taken: list[Path]) -> Ints:
+    """What it costs to be at each pixel."""
+    costs = cv2.LUT(cv2.addWeighted(own, 1, other, _OTHER_STYLE, 0), _STAYING)
+    costs[:, : LEFT_EDGE - _OUTSIDE] = costs[:, RIGHT_EDGE + _OUTSIDE + 1 :] = _STAYING[0]
+    for path in taken:
+        covered = _within(path.low - 2, path.high + 2) & path.present[:, None]
+        np.maximum(costs, _TAKEN_ROW, out=costs, where=covered)
+    return costs.astype(np.int64)
+
+
+def _within(low: Ints, high: Ints) -> Flags:
+    return (low.astype(np.int16)[:, None] <= _COLUMNS) & (high.astype(np.int16)[:, None] >= _COLUMNS)
 
 
 def _cheapest_columns(own: Pixels, other: Pixels, taken: list[Path], through: Point | None) -> Ints:
     """Viterbi over the columns and one state for "absent", which is returned as -1."""
-    height = len(own)
+    blocks = [slice(start, start + _BLOCK) for start in range(0, len(own), _BLOCK)]
     # Row r holds the cost of being in each state just above row r, counted from the cheapest.
-    history = np.empty((height, STRIP_WIDTH), np.float16)
-    absent_history = np.empty(height)
-    cost, absent = np.zeros(STRIP_WIDTH, np.float32), 0.0
-    for start in range(0, height, _BLOCK):
-        rows = slice(start, start + _BLOCK)
-        staying = -np.log(
-            _FLOOR + own[rows] * np.float32(1 / 255) + other[rows] * np.float32(_OTHER_STYLE / 255)
-        )
-        staying[:, : LEFT_EDGE - _OUTSIDE] = staying[:, RIGHT_EDGE + _OUTSIDE + 1 :] = -np.log(_FLOOR)
-        for path in taken:
-            covered = (path.low[rows, None] - 2 <= _COLUMNS) & (path.high[rows, None] + 2 >= _COLUMNS)
-            np.maximum(staying, _TAKEN_ROW, out=staying, where=covered & path.present[rows, None])
-        along = _sideways(own[rows], other[rows])
-        from_left, from_right = (_WRAP + np.abs(along - along[:, [edge]]) for edge in (LEFT_EDGE, RIGHT_EDGE))
-        block = np.empty_like(along)
-        for index, total in enumerate(along):
-            block[index], absent_history[start + index] = cost, absent
-            moved = np.minimum.accumulate(cost - total) + total
-            np.minimum(moved, np.minimum.accumulate((cost + total)[::-1])[::-1] - total, out=moved)
-            anywhere, at_left, at_right = min(_JUMP, absent + _APPEAR), moved[LEFT_EDGE], moved[RIGHT_EDGE]
-            if at_right + _WRAP < anywhere:
-                np.minimum(moved, from_left[index] + at_right, out=moved)
-            if at_left + _WRAP < anywhere:
-                np.minimum(moved, from_right[index] + at_left, out=moved)
-            cost = np.minimum(moved, anywhere, out=moved)
-            cost += staying[index]
-            absent = min(absent, _APPEAR) + _ABSENT_ROW
-            if through and through[0] == start + index:
-                cost[np.abs(_COLUMNS - through[1]) > _PICK_REACH] += 1000
-                absent += 1000
-            cheapest = cost[cost.argmin()]
-            cost -= cheapest
-            absent -= float(cheapest)
-        history[rows] = block
+    history, absent_history = np.empty((len(own), STRIP_WIDTH), np.int16), []
+    cost, rightward, leftward = np.zeros((3, STRIP_WIDTH), np.int64)
+    backwards, running_least = leftward[::-1], np.minimum.accumulate
+    absent = cheapest = 0
+    for rows in blocks:
+        along = _sideways(own[rows], other[rows]).astype(np.int64)
+        staying = _staying(own[rows], other[rows], [path[rows] for path in taken])
+        before, floors = np.empty_like(along), []
+        for row, (total, stay, kept) in enumerate(zip(along, staying, before, strict=True), rows.start):
+            kept[:] = cost
+            floors.append(cheapest)
+            absent_history.append(absent - cheapest)
+            running_least(np.subtract(cost, total, rightward), out=rightward)
+            np.add(cost, total, leftward)
+            running_least(backwards, out=backwards)
+            rightward += total
+            leftward -= total
+            np.minimum(rightward, leftward, out=cost)
+            anywhere = min(cheapest + _JUMP, absent + _APPEAR)
+            for wrapped, edge in ((cost.item(RIGHT_EDGE), LEFT_EDGE), (cost.item(LEFT_EDGE), RIGHT_EDGE)):
+                if wrapped + _WRAP < anywhere:
+                    np.minimum(cost, np.abs(total - total[edge]) + (wrapped + _WRAP), out=cost)
+            rightward.fill(anywhere)
+            np.minimum(cost, rightward, out=cost)
+            cost += stay
+            absent = min(absent, cheapest + _APPEAR) + _ABSENT_ROW
+            if through and through[0] == row:
+                cost[np.abs(_COLUMNS - through[1]) > _PICK_REACH] += _BARRED
+                absent += _BARRED
+            cheapest = cost.item(cost.argmin())
+        history[rows] = np.minimum(before - np.array(floors)[:, None], _BARRED)
 
-    columns = np.empty(height, np.intp)
-    column = -1 if absent < 0 else int(cost.argmin())
-    for start in reversed(range(0, height, _BLOCK)):
-        rows = slice(start, start + _BLOCK)
-        along, block = _sideways(own[rows], other[rows]), history[rows].astype(np.float32)
-        for index in reversed(range(len(block))):
-            columns[start + index] = column
-            column = _step_back(column, block[index], absent_history[start + index], along[index])
-    return columns
+    columns = [-1 if absent < cheapest else int(cost.argmin())]
+    for rows in reversed(blocks):
+        costs, totals = history[rows].astype(np.int32), _sideways(own[rows], other[rows])
+        for step in zip(costs[::-1], absent_history[rows][::-1], totals[::-1], strict=True):
+            columns.append(_step_back(columns[-1], *step))
+    return np.array(columns[-2::-1])
 
 
-def _step_back(column: int, cost: Pixels, absent: float, total: Pixels) -> int:
+def _step_back(column: int, cost: Pixels, absent: int, total: Pixels) -> int:
     """The state above from which `column` is reached most cheaply."""
     if column < 0:
         return -1 if absent <= _APPEAR else int(cost.argmin())
-    here = total[column]
-    arriving = cost + np.abs(total - here)
+    here = total.item(column)
+    arriving = np.abs(total - here)
+    arriving += cost
     best = int(arriving.argmin())
-    if arriving[best] <= min(_WRAP, absent + _APPEAR):
+    if (least := arriving.item(best)) <= _WRAP and least <= absent + _APPEAR:
         return best
-    options = [(arriving[best], best), (_JUMP, int(cost.argmin())), (absent + _APPEAR, -1)]
+    options = [(least, best), (_JUMP, int(cost.argmin())), (absent + _APPEAR, -1)]
     for leaves, enters in ((LEFT_EDGE, RIGHT_EDGE), (RIGHT_EDGE, LEFT_EDGE)):
-        if (last_leg := _WRAP + abs(here - total[enters])) < arriving[best]:
+        if (last_leg := _WRAP + abs(here - total.item(enters))) < least:
             leaving = cost + np.abs(total - total[leaves])
             options.append((leaving.min() + last_leg, int(leaving.argmin())))
     return min(options)[1]
@@ -184,18 +194,17 @@ def _step_back(column: int, cost: Pixels, absent: float, total: Pixels) -> int:
 
 def _strokes_at(own: Pixels, other: Pixels, columns: Ints) -> tuple[Ints, Ints, Floats, Floats, Floats]:
     """Widen each row's column to the stroke around it, and take the stroke's centre of mass."""
-    rows, at = np.arange(len(columns)), np.maximum(columns, 0)
+    rows, at = np.arange(len(columns)), np.maximum(columns, 0).astype(np.int16)
     own_here, other_here = own[rows, at], other[rows, at]
     # Where the styles are confused, the stroke is made of both.
-    confused = (2 * other_here.astype(int) > own_here)[:, None]
-    weight = np.where(confused, own.astype(np.int16) + other, own)
+    confused = 2 * other_here.astype(int) > own_here
+    weight = own.astype(np.int16)
+    weight[confused] += other[confused]
     off = weight < np.maximum(0.4 * weight[rows, at], 1).astype(np.int16)[:, None]
     before, after = off & (at[:, None] > _COLUMNS), off & (at[:, None] < _COLUMNS)
     before[:, 0] = after[:, -1] = True
     low, high = np.minimum(STRIP_WIDTH - before[:, ::-1].argmax(1), at), np.maximum(after.argmax(1) - 1, at)
-    weight *= (low[:, None] - 1 <= _COLUMNS) & (high[:, None] + 1 >= _COLUMNS)
-    mass = weight.sum(1)
-    centre = np.where(
-        mass > 0, weight.astype(np.float32) @ _COLUMNS.astype(np.float32) / np.maximum(mass, 1), at
-    )
+    weight *= _within(low - 1, high + 1)
+    mass, moment = (weight.astype(np.float32) @ _POWERS).T.astype(float)
+    centre = np.where(mass > 0, moment / np.maximum(mass, 1), at)
     return low, high, centre, own_here / 255, other_here / 255

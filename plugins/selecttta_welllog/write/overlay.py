@@ -4,12 +4,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from selecttta_welllog.arrays import Floats, Pixels, runs
 from selecttta_welllog.cut.strip import LEFT_EDGE, RIGHT_EDGE, STRIP_WIDTH, to_column
-from selecttta_welllog.plan.scales import plain
+from selecttta_welllog.plan.scales import plain, round_step
 from selecttta_welllog.results import Digitized, TracedTrack
 
 Colour = tuple[int, int, int]
@@ -33,8 +32,7 @@ def depth_labels(result: Digitized) -> list[tuple[float, str]]:
     """Round depths, and the scan row of each."""
     first, last = result.ties.depths[0], result.ties.depths[-1]
     count = max(2, len(result.tracks[0].strip.pixels) // _ROWS_PER_LABEL)
-    depths = np.array(MaxNLocator(count, steps=[1, 2, 5, 10]).tick_values(first, last))
-    depths = depths[(depths >= first) & (depths <= last)]
+    depths = result.ties.samples(round_step(2.5 * (last - first) / (count + 1)))
     rows = result.ties.row_at(depths).tolist()
     return [(row, f"{plain(depth)} {result.depth_unit}") for row, depth in zip(rows, depths, strict=True)]
 
