@@ -29,7 +29,7 @@ _NEIGHBOURS = 2
 _NO_VOTE, _FULL_VOTE = 0.75, 0.9
 _SAME_DOUBT, _MUCH_MORE_DOUBT = 1.02, 1.12
 _USUAL_DISAGREEMENT = 0.02
-_MOST_PLACES = 2**14
+_MOST_NUMBERS, _ENOUGH_PLACES = 2**15, 2**12
 _FEW_PLACES = 8
 
 
@@ -53,7 +53,7 @@ def shift(moments: Tensor) -> float:
     """
     mean, square, weight = moments.cpu().double().mean(0)
     offsets = mean.square() + (square - mean.square()).clamp_min(1e-3).log().square() / 2
-    return math.log1p(float(offsets @ weight / weight.sum()) / _SOUND_SHIFT)
+    return math.log1p(float(offsets @ weight / weight.sum().clamp_min(1e-30)) / _SOUND_SHIFT)
 
 
 class ReferenceIndex:
@@ -160,7 +160,7 @@ def _ramp(values: Floats, nothing_at: float, all_at: float) -> Floats:
 def _sampled(evidence: Evidence) -> tuple[Tensor, Tensor]:
     """The incumbent `[classes, inputs, places]`, and the views. It stands in where a view saw nothing."""
     head, inputs = evidence.head, evidence.original.shape[1]
-    step = evidence.original[0, 0].numel() // _MOST_PLACES | 1
+    step = evidence.original[0, 0].numel() // max(_MOST_NUMBERS // head.classes, _ENOUGH_PLACES) | 1
     rows = torch.stack(
         [row.probabilities.reshape(head.classes, inputs, -1)[..., ::step] for row in evidence.rows]
     )

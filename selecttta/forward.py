@@ -4,7 +4,7 @@ import functools
 import hashlib
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -111,6 +111,27 @@ def watching(layers: Iterable[nn.Module], record: Callable[[tuple[Any, ...], Any
     with _undoing() as undo:
         for layer in layers:
             undo.callback(layer.register_forward_hook(hook).remove)
+        yield
+
+
+@contextmanager
+def replacing_forwards(forwards: Mapping[nn.Module, Callable[..., Any]]) -> Iterator[None]:
+    """When this thread runs one of the layers, its function runs in place of the layer's `forward`."""
+    thread = threading.get_ident()
+
+    def forward(layer: nn.Module, *arguments: Any, **keywords: Any) -> Any:
+        if threading.get_ident() == thread:
+            return forwards[layer](*arguments, **keywords)
+        return type(layer).forward(layer, *arguments, **keywords)
+
+    def restore() -> None:
+        for layer in forwards:
+            vars(layer).pop("forward", None)
+
+    with _undoing() as undo:
+        undo.callback(restore)
+        for layer in forwards:
+            vars(layer)["forward"] = functools.partial(forward, layer)
         yield
 
 

@@ -86,6 +86,7 @@ def keeps_direction(view: View, axis: int = -2) -> bool:
 
 def may_coincide(views: Sequence[View | Repair]) -> bool:
     """Whether two of the views, or one and the original, may well give the same image."""
+    views = [view for view in views if not getattr(view, "makes_distinct_copies", False)]
     own = [view for view in views if isinstance(view, View) and _is_built_in(view)]
     if len(own) < len(views):
         return True

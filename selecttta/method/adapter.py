@@ -44,6 +44,10 @@ class Adapter(ABC):
         """As `run`, for altered copies. These need not match the plain model to the last bit."""
         return self.run(items)
 
+    def exact(self) -> "Adapter":
+        """One whose `run` is the plain model's to the last bit, for a run without views."""
+        return self
+
     @abstractmethod
     def key(self, item: Any) -> bytes:
         """Bytes that identify the item's content. They also seed its random views."""

@@ -160,8 +160,9 @@ class Engine:
 
     def _run_together(self, items: list[Any]) -> list[Outcome]:
         known: dict[bytes, Reading] = {}
-        readings = _read(self.adapter.run, items, self._keys(items), known)
-        repairs = self.repairs if self.settings.n_views != 0 else ()
+        is_plain = self.settings.n_views == 0
+        first_pass, repairs = (self.adapter.exact().run, ()) if is_plain else (self.adapter.run, self.repairs)
+        readings = _read(first_pass, items, self._keys(items), known)
         found = [each.examine_batch(items, readings, self.adapter, self.settings) for each in repairs]
         cases = list(map(self._plan, items, readings, *found))
         cohorts = [self._cohort(alike) for alike in grouped(cases, _Case.kind)]

@@ -40,7 +40,9 @@ class Row(NamedTuple):
 class _Judge(Protocol):
     def similar_to(self, evidence: "Evidence") -> str: ...
 
-    def scores(self, evidence: "Evidence") -> Floats: ...
+    def confidence(self, evidence: "Evidence") -> Floats: ...
+
+    def distance(self, evidence: "Evidence") -> Floats: ...
 
     def trust(self, evidence: "Evidence") -> Floats: ...
 
@@ -61,25 +63,26 @@ class Evidence:
     answer: Tensor
     """What the engine has mixed from the rows so far."""
     focus: Focus
-    _scores: Floats
-    """Of the views that have been judged. Later views do not change them."""
+    _scores: dict[str, Floats]
+    """The confidences and distances of the views that have been judged. Later views do not change them."""
 
     @classmethod
     def begin(cls, head: Head, judge: _Judge, rows: Sequence[Row], damage: Floats) -> "Evidence":
         original = rows[0].probabilities
-        unjudged = np.empty((2, len(damage), 0))
-        return cls(head, judge, tuple(rows), damage, original, Focus(head, original), unjudged)
+        return cls(head, judge, tuple(rows), damage, original, Focus(head, original), {})
 
     def first(self, n_views: int) -> "Evidence":
         """The evidence that a run with fewer views would have had."""
-        return replace(self, rows=self.rows[: n_views + 1], _scores=self._scores[..., :n_views])
+        scores = {name: known[:, :n_views] for name, known in self._scores.items()}
+        return replace(self, rows=self.rows[: n_views + 1], _scores=scores)
 
     def of(self, inputs: int | list[int]) -> "Evidence":
         """One of the inputs, or several."""
         here = slice(inputs, inputs + 1) if isinstance(inputs, int) else inputs
         there = here if isinstance(here, slice) else sent(torch.tensor(here), self.original.device)
         fewer = self.begin(self.head, self.judge, [row.of(there) for row in self.rows], self.damage[here])
-        return replace(fewer, answer=self.answer[:, there], _scores=self._scores[:, here])
+        scores = {name: known[here] for name, known in self._scores.items()}
+        return replace(fewer, answer=self.answer[:, there], _scores=scores)
 
     def at(self, places: Tensor) -> "Evidence":
         """The places where a boolean `[*space]` is true, in a line."""
@@ -163,24 +166,28 @@ class Evidence:
             total = total + weight
             yield weight / total.clamp_min(tiny)
 
-    def _judged(self) -> Floats:
-        if new := self.rows[1 + self._scores.shape[-1] :]:
-            scores = self.judge.scores(replace(self, rows=(self.rows[0], *new)))
-            self._scores = np.concatenate([self._scores, scores], axis=-1)
-        return self._scores
+    def _judged(self, name: str) -> Floats:
+        known = self._scores.get(name, np.empty((len(self.damage), 0)))
+        if new := self.rows[1 + known.shape[1] :]:
+            scores = getattr(self.judge, name)(replace(self, rows=(self.rows[0], *new), _scores={}))
+            known = np.concatenate([known, scores], axis=1)
+            self._scores = self._scores | {name: known}
+        return known
 
     @property
     def confidence(self) -> Floats | None:
         """Plain values have none."""
-        return None if self.head.is_values else self._judged()[0]
+        return None if self.head.is_values else self._judged("confidence")
 
     @property
     def distance(self) -> Floats:
-        return np.asarray(self._judged()[1])
+        return self._judged("distance")
 
     @cached_property
     def roles(self) -> NDArray[np.intp]:
-        """Each view's index in `selecttta.settings.ROLES`."""
+        """Each view's index in `selecttta.settings.ROLES`. A lone view is gold, and needs no judging."""
+        if self.n_views == 1:
+            return np.zeros((len(self.damage), 1), np.intp)
         return assign_roles(self.confidence, self.distance)
 
     # What one input's outcome asks for is worked out for all, as an operation costs more than its numbers.

@@ -64,13 +64,14 @@ class Head:
         if not self.is_logits:
             return mixed
         limits, original_raw = torch.finfo(mixed.dtype), original_raw.to(mixed.dtype)
-        raw = mixed.clamp_min(limits.tiny).log_().add_(self._log_scale(mixed, original_raw))
+        raw = mixed.clamp_min(limits.tiny).log_().add_(self._log_scale(mixed, original, original_raw))
         # Where the views changed nothing, the round trip must not add rounding error.
         unchanged = (mixed - original).abs_().sub_(original, alpha=4 * limits.eps) <= 0
         return torch.where(unchanged, original_raw, raw, out=raw)
 
-    def _log_scale(self, mixed: Tensor, original_raw: Tensor) -> Tensor:
-        return original_raw.logsumexp(0)
+    def _log_scale(self, mixed: Tensor, original: Tensor, original_raw: Tensor) -> Tensor:
+        """The original's `logsumexp`, without working out its exponentials again."""
+        return original_raw.amax(0).sub_(original.amax(0).log_())
 
     def confidence(self, probabilities: Tensor, dim: int = 0) -> Tensor:
         return probabilities.amax(dim)
@@ -85,12 +86,14 @@ class Head:
         probabilities = self.tilted(probabilities)
         if probabilities.ndim <= 2:
             return torch.sub(*probabilities.topk(2, dim=0).values)
+        if len(probabilities) == 2:
+            return torch.sub(*probabilities).abs_()
         # topk across the channels of a map is some twenty times slower than this sweep.
         best, second = torch.maximum(*probabilities[:2]), torch.minimum(*probabilities[:2])
         for channel in probabilities[2:]:
-            second = torch.maximum(second, torch.minimum(best, channel))
-            best = torch.maximum(best, channel)
-        return best - second
+            torch.minimum(best, second.clamp_min_(channel), out=second)
+            best.clamp_min_(channel)
+        return best.sub_(second)
 
     def leader(self, probabilities: Tensor, dim: int = 0) -> Tensor:
         """The number of the class that names the answer. `dim` is kept, at length 1."""
@@ -121,7 +124,7 @@ class IndependentLabels(Head):
         # `sigmoid` rounds by a number's place in its batch, which would part identical views.
         return logits.neg().exp_().add_(1).reciprocal_()
 
-    def _log_scale(self, mixed: Tensor, original_raw: Tensor) -> Tensor:
+    def _log_scale(self, mixed: Tensor, original: Tensor, original_raw: Tensor) -> Tensor:
         return (1 - mixed).clamp_min_(torch.finfo(mixed.dtype).eps / 2).log_().neg_()
 
     def confidence(self, probabilities: Tensor, dim: int = 0) -> Tensor:

@@ -10,15 +10,14 @@ from selecttta.method.roles import Floats, cosine_distances
 
 
 class Judge:
-    """The paper's: a view is good if the model is sure of it and it lies close to the original."""
+    """The paper's: a view is good if the model is sure of it and it lies close to the original.
+
+    The scores are `[inputs, views]`, and those of a view do not depend on other views.
+    """
 
     def similar_to(self, evidence: Evidence) -> str:
         """What `distance` is measured from, in words."""
         return "the original"
-
-    def scores(self, evidence: Evidence) -> Floats:
-        """`[2, inputs, views]`: confidence, then distance. A view's scores do not depend on other views."""
-        return np.stack([self.confidence(evidence), self.distance(evidence)])
 
     def trust(self, evidence: Evidence) -> Floats:
         """The share of alpha that each original keeps."""

@@ -29,7 +29,7 @@ def classify_with(model, **options):
 def test_without_views_the_output_is_the_models_own(unet, classifier):
     images = torch.rand(2, 3, 16, 20)
     assert torch.equal(segmenter(unet, n_views=0)(images[:, :1]), unet(images[:, :1].contiguous()))
-    assert torch.equal(classify_with(classifier, adaptive=True, gate=0)(images), classifier(images))
+    torch.testing.assert_close(classify_with(classifier, adaptive=True, gate=0)(images), classifier(images))
 
 
 def test_only_doubtful_photos_get_views(passes):

@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from numbers import Integral
 from types import SimpleNamespace
@@ -31,12 +31,13 @@ from selecttta import (
     head_for,
 )
 from selecttta.forward import device_of, frozen, module_of, run_packed, tensor_bytes
-from selecttta.tensors import grouped, sent
+from selecttta.tensors import grouped, sent, stacked
 from selecttta_hf.kernels import fast_linear_layers
 from selecttta_vision.files.images import PICTURE_TYPES, Picture
 from selecttta_vision.masks.tiles import Tile
 from selecttta_vision.models.containers import Packaging, copied, joined_rows, main_output
 from selecttta_vision.models.ending import outputs_of
+from selecttta_vision.models.folding import StrayError, folded
 from selecttta_vision.models.layers import (
     FeatureTap,
     NormTap,
@@ -99,6 +100,7 @@ class ImageAdapter(Adapter):
     has_small_items = False
     is_viewer = False
     """Whether a command runs it, and files must read as a viewer shows them."""
+    is_exact = False
     norms = NormTap()
     knowledge: Any = None
     """What the rescue has learnt of the model and the reference. It also sets `norms`."""
@@ -232,32 +234,57 @@ class ImageAdapter(Adapter):
         frame = item._replace(pixels=pixels, given=None)
         return Copy(copy.name, frame, way_back if self.register else _UNREGISTERED, copy.original)
 
+    def exact(self) -> Self:
+        changed = copy.copy(self)
+        changed.is_exact = True
+        return changed
+
     def run(self, items: Sequence[Frame]) -> list[Reading]:
-        return self._run(items, torch.contiguous_format, packaged=True)
+        """Only in float32 on a CPU do the faster routes stay within 1e-4 of the plain model."""
+        is_close = not self.is_exact and _is_precise(items[0].pixels)
+        return self._run_quickly(items, packaged=True) if is_close else self._run(items, packaged=True)
 
     def run_views(self, items: Sequence[Frame]) -> list[Reading]:
+        return self._run_quickly(items)
+
+    def _run_quickly(self, items: Sequence[Frame], *, packaged: bool = False) -> list[Reading]:
         """By faster routes, which round differently from the plain model."""
         first, are_flat = items[0].pixels, all(item.pixels.ndim == 3 for item in items)
         with fast_linear_layers(first.device) if self._takes.fast_linear else nullcontext():
             if self._takes.channels_last and are_flat and not first.is_mps:
                 try:
-                    return self._run(items, torch.channels_last)
+                    return self._run(items, torch.channels_last, packaged=packaged)
                 except torch.OutOfMemoryError:
                     raise
+                except StrayError:  # Nothing is folded from now on.
+                    return self._run_quickly(items, packaged=packaged)
                 except RuntimeError:
-                    # `Tensor.view` refuses that layout. Any other error comes again below.
+                    # `Tensor.view` refuses that layout. Any other error comes again here.
+                    readings = self._run(items, packaged=packaged)
                     self._takes.channels_last = False
-            return self._run(items, torch.contiguous_format)
+                    return readings
+            return self._run(items, packaged=packaged)
 
     def _run(
-        self, items: Sequence[Frame], layout: torch.memory_format, *, packaged: bool = False
+        self,
+        items: Sequence[Frame],
+        layout: torch.memory_format = torch.contiguous_format,
+        *,
+        packaged: bool = False,
     ) -> list[Reading]:
         readings: dict[int, Reading] = {}
-        with torch.no_grad() if self.module is None else frozen(self.module):
+        with torch.no_grad() if self.module is None else frozen(self.module), self._folded(items, layout):
             for indices in grouped(range(len(items)), lambda index: _kind(items[index])):
                 results = self._run_alike([items[index] for index in indices], layout, packaged)
                 readings.update(zip(indices, results, strict=True))
         return [readings[index] for index in range(len(items))]
+
+    def _folded(self, items: Sequence[Frame], layout: torch.memory_format) -> AbstractContextManager[None]:
+        """Only a plain call of the module is studied, so no other is folded."""
+        image = items[0].pixels
+        if layout != torch.channels_last or self.call is not self.module or not _is_precise(image):
+            return nullcontext()
+        return folded(self.model, image, spared=None if self.tap.before else self.tap.layer)
 
     def fitted(self, output: Tensor, batch: Tensor) -> Sequence[Tensor]:
         """Check a batch's output, and split it into each image's `[classes, *space]`."""
@@ -275,10 +302,8 @@ class ImageAdapter(Adapter):
         def forward(indices: list[int]) -> list[Reading]:
             frames = [items[index] for index in indices]
             try:
-                batch = torch.stack([frame.pixels for frame in frames])
-                # `contiguous` would leave a batch with one channel as it is.
-                is_plain = layout == torch.contiguous_format
-                batch = batch.contiguous() if is_plain else batch.clone(memory_format=layout)
+                # A model may write into its input, and `contiguous` would leave one channel as it is.
+                batch = stacked([frame.pixels for frame in frames]).clone(memory_format=layout)
                 return self._forward(batch, frames, packaged)
             except torch.OutOfMemoryError:
                 if len(indices) > 1:  # Later calls start from the halved size, as each failure is slow.
@@ -293,7 +318,8 @@ class ImageAdapter(Adapter):
         return self.call(batch, *map(joined_rows, zip(*(frame.beside for frame in frames), strict=True)))
 
     def _forward(self, batch: Tensor, frames: Sequence[Frame], packaged: bool) -> list[Reading]:
-        with self.tap.reading(len(batch)) as features, self.norms.reading(len(batch)) as notes:
+        norms = self.norms if packaged else NormTap()
+        with self.tap.reading(len(batch)) as features, norms.reading(len(batch)) as notes:
             returned = self.answer(batch, frames)
         # A model may write its next answer into the same memory.
         returned = copied(returned) if packaged else returned
@@ -363,6 +389,10 @@ class ClassifierAdapter(ImageAdapter):
                 'for masks, pass task="segmentation", and for points, task="keypoints"'
             )
         return output.reshape(len(batch), -1).unbind()
+
+
+def _is_precise(pixels: Tensor) -> bool:
+    return pixels.is_cpu and pixels.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
 
 def _kind(frame: Frame) -> Hashable:

@@ -5,16 +5,19 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from selecttta import OptionError
 from selecttta.forward import watchable, watching
+from selecttta.tensors import sent
 
 _CONVOLUTIONS = (nn.Conv2d, nn.Conv3d)
 _BATCH_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 _MOST_NORMS = 16
-_FEWEST_PLACES, _ENOUGH_PLACES = 36, 2**11
+_FEWEST_PLACES, _ENOUGH_PLACES = 36, 2**9
+_FAINTEST_GAIN = 1e-4
 
 
 def input_channels(model: nn.Module) -> int | None:
@@ -101,22 +104,42 @@ class NormTap:
     def reading(self, count: int) -> Iterator[list[dict[str, Any]]]:
         """Yields each image's notes, which then hold the "moments" of `selecttta.familiarity.shift`."""
         notes: list[dict[str, Any]] = [{} for _ in range(count)]
-        found: list[Tensor] = []
+        found: list[tuple[Tensor, ...]] = []
 
         def record(layer: Any, inputs: tuple[Any, ...], output: Any) -> None:
-            places = inputs[0][0, 0].numel()
-            if len(inputs[0]) != count or places < _FEWEST_PLACES:
+            given = inputs[0]
+            if len(given) != count or (places := given.shape[2:].numel()) < _FEWEST_PLACES:
                 return
-            step = int((places / _ENOUGH_PLACES) ** (1 / (inputs[0].ndim - 2))) | 1
-            values = inputs[0][:, :, *[slice(None, None, step)] * (inputs[0].ndim - 2)].flatten(2).float()
-            scores = (values - layer.running_mean[:, None]) / (layer.running_var[:, None] + layer.eps).sqrt()
-            # Early layers tell of light and grain, and later ones more and more of the subject.
-            weights = torch.full_like(scores[..., 0], 1 / (1 + len(found)) / scores.shape[1])
-            found.append(torch.stack([scores.mean(2), scores.square().mean(2), weights], 1))
+            step = int((places / _ENOUGH_PLACES) ** (1 / (given.ndim - 2))) | 1
+            values = given[:, :, *[slice(None, None, step)] * (given.ndim - 2)].flatten(2).float()
+            mean = values.mean(2, keepdim=True)
+            variance = (values - mean).square_().mean(2)
+            # A folded layer hands on what it gets, which its convolution has already normalised.
+            found.append((mean[..., 0], variance, *_scale_of(layer, is_folded=output is given)))
 
         with ExitStack() as hooks:
             for layer in self.layers:
                 hooks.enter_context(watching([layer], partial(record, layer)))
             yield notes
-        for each, moments in zip(notes, torch.cat(found, 2) if found else (), strict=False):
-            each["moments"] = moments
+        if found:
+            for each, moments in zip(notes, _moments(found), strict=True):
+                each["moments"] = moments
+
+
+def _scale_of(norm: Any, *, is_folded: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """Per channel: its usual mean and deviation, and the gain with which the layer passes it on."""
+    gain = torch.ones_like(norm.running_mean) if norm.weight is None else norm.weight
+    if is_folded:
+        return torch.zeros_like(gain) if norm.bias is None else norm.bias, gain, gain
+    return norm.running_mean, (norm.running_var + norm.eps).sqrt(), gain
+
+
+def _moments(layers: Sequence[Sequence[Tensor]]) -> Tensor:
+    """`[images, 3, channels]`, from each layer's means and variances and its `_scale_of`."""
+    mean, variance, centre, unit, gain = (torch.cat(each, -1).float() for each in zip(*layers, strict=True))
+    # Early layers tell of light and grain, and later ones more and more of the subject.
+    widths = np.array([len(layer[-1]) for layer in layers])
+    shares = np.repeat(1 / (widths * np.arange(1, len(widths) + 1)), widths)
+    offset, weights = (mean - centre) / unit, sent(torch.from_numpy(shares), mean.device, mean.dtype)
+    moments = torch.stack([offset, offset.square() + variance / unit.square(), weights.expand_as(mean)], 1)
+    return moments.where(gain.abs() > _FAINTEST_GAIN, 0)

@@ -110,7 +110,6 @@ class ClassifierPipelineAdapter(_PipelineAdapter, ClassifierAdapter):
 
     def __init__(self, pipeline: Any, **options: Any) -> None:
         super().__init__(pipeline, **options)
-        self.call = self._logits
         classifier = _layer_named("ForImageClassification", self.model) or self.model
         self._stretches = "interpolate_pos_encoding" in inspect.signature(classifier.forward).parameters
 
@@ -159,7 +158,7 @@ class ClassifierPipelineAdapter(_PipelineAdapter, ClassifierAdapter):
             for each in (processor.image_mean, processor.image_std)
         ]
 
-    def _logits(self, batch: Tensor) -> Any:
+    def answer(self, batch: Tensor, frames: Sequence[Frame]) -> Any:
         trained_on = getattr(self.model.config, "image_size", None)
         other_size = isinstance(trained_on, int) and batch.shape[2:] != (trained_on, trained_on)
         keywords = {"interpolate_pos_encoding": True} if self._stretches and other_size else {}

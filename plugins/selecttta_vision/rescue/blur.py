@@ -5,10 +5,11 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from selecttta_vision.rescue.planes import Pixels, each_plane, grey, resized, smoothed
+from selecttta_vision.rescue.planes import Pixels, each_plane, grey, product, resized, smoothed
 
 _WINDOW = 64
 _SIDE = 33
@@ -60,8 +61,8 @@ def find_blur(pixels: Pixels) -> Blur:
     misses = np.log(power / (scales * shapes + floor)) * weights
     # A scene has its own slope and its own main direction, which no kernel should be asked to explain.
     trends = np.stack([np.ones_like(radius), np.log(radius), np.cos(2 * angle), np.sin(2 * angle)])
-    basis = np.linalg.qr((trends * weights).T)[0]
-    index = int((np.square(misses).sum(1) - np.square(misses @ basis).sum(1)).argmin())
+    basis = torch.linalg.qr(torch.from_numpy(trends * weights).T).Q.numpy()
+    index = int((np.square(misses).sum(1) - np.square(product(misses, basis)).sum(1)).argmin())
     return Blur(kinds[index], kernels[index], float(np.sqrt(floor)))
 
 

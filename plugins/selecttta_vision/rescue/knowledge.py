@@ -16,15 +16,16 @@ from selecttta_vision.models.layers import NormTap
 from selecttta_vision.rescue import direction
 from selecttta_vision.rescue.planes import Pixels, sheet_of, smoothed
 from selecttta_vision.rescue.span import on_host
-from selecttta_vision.rescue.survey import Usual
+from selecttta_vision.rescue.survey import Impression, Usual
 from selecttta_vision.rescue.tones import sampled
 from selecttta_vision.views import Flip, ImageView, Turn, Zoom
 
 MIRROR = Flip()
-FLIPS = (MIRROR, Flip(-2))
+FLIPS = (MIRROR, Flip(-2), Flip(-2, -1))
 TURNS = (Turn(90), Turn(270), Turn(180))
 ZOOMS = (Zoom(1.1), Zoom(1.2))
 _FEWEST_EXAMPLES, _MOST_EXAMPLES = 4, 512
+_RESTLESS_VARIANCE = 1.8
 _BAND_SIGMAS = (0.6, 1.5, 4)
 
 
@@ -55,14 +56,20 @@ class Knowledge:
     def can_tell(self, reading: Reading) -> bool:
         return self.is_from_reference or "moments" in reading.notes
 
-    def strangeness(self, parts: Sequence[Frame], readings: Sequence[Reading]) -> float:
-        """Of the image that these are parts of: 0 at home, and about 1 at the edge of what is known."""
+    def impression(
+        self, adapter: ImageAdapter, parts: Sequence[Frame], readings: Sequence[Reading]
+    ) -> Impression:
+        """Of the image that these are parts of."""
         if self._looks is None or self._usual is None:
-            return shift(torch.stack([reading.notes["moments"] for reading in readings]))
+            moments = torch.stack([reading.notes["moments"] for reading in readings])
+            early = sum(layer.num_features for layer in adapter.norms.layers[:2])
+            mean, square, _ = on_host(moments[..., :early].mean(0))
+            variances = np.sort(square - mean**2)
+            return Impression(shift(moments), variances[int(0.9 * len(variances))] > _RESTLESS_VARIANCE)
         shifts = [self._looks.shift(_looks_of(parts, self._usual))]
         if self._features and (features := _features_of(readings)) is not None:
             shifts.append(self._features.shift(features))
-        return float(np.mean(shifts))
+        return Impression(float(np.mean(shifts)), feels_grain=True)
 
     def usual(self, adapter: ImageAdapter, part: Frame, reading: Reading) -> Usual | None:
         """The levels of the known images, in the tensor's own terms."""
@@ -119,12 +126,15 @@ def _usual_by_first_layer(model: Any, norm: Any, part: Frame, reading: Reading) 
     weights = on_host(layer.weight).reshape(*layer.weight.shape[:2], -1) / deviation[:, None, None]
     wanted = (on_host(norm.running_mean) - (0 if layer.bias is None else on_host(layer.bias))) / deviation
     # The reasoning fails if anything happens to the image before that layer, or between the two.
-    predicted = weights.sum(2) @ sampled(on_host(part.pixels)).mean(1) - wanted
-    observed = on_host(reading.notes["moments"][0, : len(wanted)])
-    if (
-        len(observed) < len(wanted)
-        or np.abs(predicted - observed).mean() > 0.1 + 0.2 * np.abs(observed).mean()
-    ):
+    predicted = (
+        weights.sum(2)
+        @ on_host(part.pixels.flatten(1)[:, :: part.pixels[0].numel() >> 12 | 1].float().mean(1))
+        - wanted
+    )
+    observed, _, counts = on_host(reading.notes["moments"][:, : len(wanted)])
+    if len(observed) < len(wanted):
+        return None
+    if (np.abs(predicted - observed) * (counts > 0)).mean() > 0.1 + 0.2 * np.abs(observed).mean():
         return None
     mean = np.linalg.lstsq(weights.sum(2), wanted)[0]
     # A filter's variance comes from broad shapes, which it sums, and from grain, which adds in squares.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from selecttta_vision.rescue.planes import Pixels, each_plane, grey, middle_slice, resized, smoothed
+from selecttta_vision.rescue.planes import Pixels, each_plane, grey, middle_slice, product, resized, smoothed
 
 BLOCK = 8
 _COSINES = fft.dct(np.eye(BLOCK, dtype=np.float32), axis=0, norm="ortho")
@@ -68,7 +68,8 @@ def noise_level(pixels: Pixels, *, colour: bool = False) -> float:
 
 
 def _power(spectra: Pixels, band: NDArray[np.bool_]) -> Pixels:
-    return np.asarray(np.square(spectra[..., band]).mean(-1))
+    weights = (band / band.sum()).astype(np.float32).ravel()
+    return product(np.square(spectra).reshape(*spectra.shape[:-2], -1), weights)
 
 
 def denoised(pixels: Pixels, level: float) -> Pixels:
@@ -132,13 +133,13 @@ def _shifted_spectra(pixels: Pixels) -> Iterator[Pixels]:
 def _spectra(pixels: Pixels) -> Pixels:
     """`[..., block row, 8, block column, 8]`"""
     *leading, rows, columns = pixels.shape
-    down = _COSINES @ pixels.reshape(-1, BLOCK, columns)
-    spectra: Pixels = down.reshape(-1, BLOCK) @ _COSINES.T
+    down = product(_COSINES, pixels.reshape(-1, BLOCK, columns))
+    spectra: Pixels = product(down.reshape(-1, BLOCK), _COSINES.T)
     return spectra.reshape(*leading, rows // BLOCK, BLOCK, columns // BLOCK, BLOCK)
 
 
 def _picture(spectra: Pixels) -> Pixels:
     *leading, rows, _, columns, _ = spectra.shape
-    across = (spectra.reshape(-1, BLOCK) @ _COSINES).reshape(-1, BLOCK, columns * BLOCK)
-    picture: Pixels = _COSINES.T @ across
+    across = product(spectra.reshape(-1, BLOCK), _COSINES).reshape(-1, BLOCK, columns * BLOCK)
+    picture: Pixels = product(_COSINES.T, across)
     return picture.reshape(*leading, rows * BLOCK, columns * BLOCK)

@@ -5,10 +5,12 @@ from typing import Any
 
 import cv2
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 Pixels = NDArray[np.float32]
 _SHEET_SLICES = 16
+_STRIPS, _STRIP_SIZE = 5, (16, 112)
 
 
 def each_plane(function: Callable[[Pixels], Any], pixels: Pixels) -> Pixels:
@@ -16,6 +18,11 @@ def each_plane(function: Callable[[Pixels], Any], pixels: Pixels) -> Pixels:
     planes = np.ascontiguousarray(pixels).reshape(-1, *pixels.shape[-2:])
     results = np.stack([function(plane) for plane in planes], dtype=np.float32)
     return results.reshape(*pixels.shape[:-2], *results.shape[1:])
+
+
+def product(left: NDArray[Any], right: NDArray[Any]) -> Pixels:
+    """`left @ right`. NumPy's own threads would spin on afterwards, and halve the model's speed."""
+    return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
 
 
 def grey(pixels: Pixels) -> Pixels:
@@ -30,9 +37,22 @@ def middle_slice(pixels: Pixels) -> Pixels:
 
 def sheet_of(parts: Sequence[Pixels]) -> Pixels:
     """`[channels, rows, columns]`: the parts of an image one below another, and some slices of a volume."""
+    if len(parts) == 1 and parts[0].ndim == 3:
+        return parts[0]
     slices = np.concatenate([part.reshape(len(part), -1, *part.shape[-2:]) for part in parts], axis=1)
     step = 1 if parts[0].ndim == 3 else max(1, slices.shape[1] // _SHEET_SLICES)
     return slices[:, step // 2 :: step].reshape(len(slices), -1, slices.shape[-1])
+
+
+def strips_of(parts: Sequence[Pixels]) -> Pixels:
+    """A few short bands of rows along the diagonal of the parts' sheet. They keep a JPEG's grid."""
+    sheet = sheet_of(parts)
+    rows, columns = _STRIP_SIZE
+    if sheet.shape[1] <= _STRIPS * rows:
+        return sheet
+    room = np.maximum(np.subtract(sheet.shape[1:], _STRIP_SIZE), 0)
+    corners = np.outer((np.arange(_STRIPS) + 0.5) / _STRIPS, room).astype(int) // 8 * 8
+    return np.concatenate([sheet[:, top : top + rows, left : left + columns] for top, left in corners], 1)
 
 
 def smoothed(pixels: Pixels, sigma: float) -> Pixels:

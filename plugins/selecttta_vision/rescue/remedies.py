@@ -1,6 +1,9 @@
-"""What may be wrong with an image, by its pixels alone, and the ways to mend each fault."""
+"""What may be wrong with an image, by its pixels alone, and the ways to mend each fault.
 
-from collections.abc import Callable, Sequence
+A diagnosis gives no remedy for a picture without its fault, and else the likeliest first.
+"""
+
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -28,8 +31,6 @@ class Remedy(NamedTuple):
 
 
 UNTREATED = Remedy("", lambda pixels: pixels)
-Diagnosis = Callable[[Pixels], Sequence[Remedy]]
-"""Gives no remedy for a picture without its fault, and else the likeliest first."""
 
 
 def for_frame(pixels: Pixels) -> list[Remedy]:

@@ -16,7 +16,7 @@ from selecttta_vision.rescue.knowledge import FLIPS, MIRROR, TURNS, ZOOMS, Knowl
 from selecttta_vision.rescue.planes import Pixels, resized, sheet_of
 from selecttta_vision.rescue.remedies import Remedy, mended_photos
 from selecttta_vision.rescue.span import Span, as_photo, on_host
-from selecttta_vision.rescue.survey import STRANGE, Survey, Usual
+from selecttta_vision.rescue.survey import FAMILIAR, STRANGE, Impression, Survey, Usual
 from selecttta_vision.rescue.tones import MIDDLE_GREY, sampled
 from selecttta_vision.views import Compose, ImageView, Resize
 
@@ -48,6 +48,7 @@ class _Treatment(NamedTuple):
 class _Rescue(Repair):
     name = "rescue"
     judge = Familiarity()
+    makes_distinct_copies = True
     findings: Mapping[str, str] = {
         **{fault: f"were {fault}" for fault in ("dark", "washed out", "flat", "framed")},
         "colour cast": "had a colour cast",
@@ -56,22 +57,25 @@ class _Rescue(Repair):
     }
 
     def surveyed(
-        self, adapter: ImageAdapter, parts: Sequence[Frame], readings: Sequence[Reading], least: float = 0
+        self, adapter: ImageAdapter, parts: Sequence[Frame], readings: Sequence[Reading], least: float
     ) -> tuple[_Treatment | None, int]:
         """The treatment of the image that these are parts of, if it needs one, and the passes spent."""
         knowledge: Knowledge = adapter.knowledge
-        if (first := knowledge.strangeness(parts, readings)) < least:
+        if (first := knowledge.impression(adapter, parts, readings)).strangeness < least:
             return None, 0
         values = [on_host(part.pixels) for part in parts]
-        if not math.isfinite(first) or not np.isfinite(sample := sampled(sheet_of(values))).all():
+        if (
+            not math.isfinite(first.strangeness)
+            or not np.isfinite(sample := np.ascontiguousarray(sampled(sheet_of(values)))).all()
+        ):
             return None, 0
         usual = knowledge.usual(adapter, parts[0], readings[0])
         span, trials = Span.guess(sample, usual and usual.mean), []
 
-        def strangeness(copies: Sequence[Pixels]) -> float:
+        def impression(copies: Sequence[Pixels]) -> Impression:
             frames = [_holding(part, pixels, span) for part, pixels in zip(parts, copies, strict=True)]
             trials.append(len(frames))
-            return knowledge.strangeness(frames, adapter.run_views(frames))
+            return knowledge.impression(adapter, frames, adapter.run(frames))
 
         if usual is None:
             usual = Usual(np.full_like(span.black, MIDDLE_GREY), _PHOTO_DEVIATION)
@@ -79,9 +83,7 @@ class _Rescue(Repair):
             usual = Usual(span.to_unit(usual.mean), usual.deviation / float((span.white - span.black).mean()))
         # Only a reference tells a dark image from one of a class that is dark, such as night.
         may_change_tones = adapter.dense or knowledge.is_from_reference
-        survey = Survey(
-            [span.to_unit(each) for each in values], usual if may_change_tones else None, strangeness, first
-        )
+        survey = Survey(values, span.to_unit, usual if may_change_tones else None, impression, first)
         remedy = survey.run()
         return _Treatment(remedy, span, survey.damage) if remedy.name else None, sum(trials)
 
@@ -106,15 +108,16 @@ class MaskRescue(_Rescue):
 
     def examine(self, item: Frame, reading: Reading, adapter: Any, settings: Settings) -> Repairs:
         knowledge: Knowledge = adapter.knowledge
-        # A pipeline often has a hundred classes or more, and each view holds a map of every one.
-        flips = FLIPS[:1] if adapter.task == "image-segmentation" else FLIPS
-        views = [view for view in flips if knowledge.survival.get(view.name, 1) > 0.75]
+        views = [view for view in FLIPS if knowledge.survival.get(view.name, 1) > 0.75]
+        # The first flip brings two thirds of what all can. A pipeline's maps of many classes fill memory.
+        if (settings.adaptive and settings.n_views is None) or adapter.task == "image-segmentation":
+            views = views[:1]
         shared, trials = item.tile.shared if item.tile else {}, 0
         # A map of plain values, such as a depth or a picture, may rightly depend on the light.
         if self not in shared and knowledge.can_tell(reading) and not adapter.head(reading).is_values:
             parts = _sample_of_tiles(adapter, item)
-            readings = adapter.run_views(parts) if parts else [reading]
-            shared[self], trials = self.surveyed(adapter, parts or [item], readings)
+            readings = adapter.run(parts) if parts else [reading]
+            shared[self], trials = self.surveyed(adapter, parts or [item], readings, FAMILIAR)
             trials += len(parts)
             shared[Span] = shared[self] and shared[self].span
         return self.treated(adapter, item, shared.get(self), views, trials)

@@ -18,6 +18,7 @@ _CLIP = ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.2757771
 _NORMALISATIONS: Sequence[tuple[Any, Any]] = ((0, 1), (0.5, 0.5), _IMAGENET, _CLIP, (0, 1 / 255))
 """The usual means and deviations of pixels from 0 to 1, narrowest range first."""
 _OVERSHOOT = 0.02
+_TELLING_VALUES = 512
 _THUMBNAIL_SIDE = 128
 
 
@@ -42,7 +43,10 @@ class Span(NamedTuple):
             for mean, spread in _NORMALISATIONS
             if np.size(mean) in (1, channels)
         ]
-        units = [span.to_unit(sampled(values)) for span in spans]
+        # The ends of each channel decide whether all values fit, and a few values show the steps.
+        sample = np.ascontiguousarray(sampled(values))
+        telling = np.c_[sample.min(1), sample.max(1), sample[:, :: sample.shape[1] // _TELLING_VALUES | 1]]
+        units = [span.to_unit(telling) for span in spans]
         # Eight-bit levels leave their steps in the values, which tells the normalisation for certain.
         for span, unit in zip(spans, units, strict=True):
             if _is_inside(unit) and np.abs(unit * 255 - np.round(unit * 255)).max() < 0.02:
@@ -60,7 +64,9 @@ class Span(NamedTuple):
 
     def to_unit(self, values: Pixels) -> Pixels:
         black, white = (end.reshape(-1, *[1] * (values.ndim - 1)) for end in self)
-        return np.asarray((values - black) / (white - black), np.float32)
+        unit: Pixels = np.subtract(values, black, dtype=np.float32, order="C")
+        unit /= white - black
+        return unit
 
     def to_tensor(self, pixels: Pixels, like: Tensor) -> Tensor:
         black, white = (end.reshape(-1, *[1] * (pixels.ndim - 1)) for end in self)

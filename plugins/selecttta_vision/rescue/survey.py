@@ -5,21 +5,24 @@ A model may be at home with dark, flat or grainy images, so here the pixels only
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from selecttta_vision.rescue import blur, noise, remedies, tones
-from selecttta_vision.rescue.planes import Pixels, sheet_of, smoothed
-from selecttta_vision.rescue.remedies import UNTREATED, Diagnosis, Remedy
+from selecttta_vision.rescue.planes import Pixels, sheet_of, smoothed, strips_of
+from selecttta_vision.rescue.remedies import UNTREATED, Remedy
 
 _CLEAR_LEAD = 0.5
 """By how much a treatment must lower the strangeness, which is a logarithm."""
-_FAMILIAR = 0.5
+FAMILIAR = 0.5
 """Few sound images score lower, so there is nothing to gain below this."""
-STRANGE = _FAMILIAR + _CLEAR_LEAD
+STRANGE = FAMILIAR + _CLEAR_LEAD
+_GROSS = 2.5
+"""Sound images of a varied set stay below this, even by their batch norms."""
 _TIE = 0.15
+_EXPOSURE_SLACK = 0.2
 _GAIN_STEP = 1.3
 _MOST_GAIN_STEPS = 4
 
@@ -32,32 +35,51 @@ class Usual(NamedTuple):
     deviation: float
 
 
+class Impression(NamedTuple):
+    """What a model makes of an image."""
+
+    strangeness: float
+    """0 at home, and about 1 at the edge of what it knows."""
+    feels_grain: bool
+    """Whether its first layers may be seeing more fine detail than they are used to."""
+
+
 class Survey:
     """Of the parts of one image, which all get the same treatment. Without `usual`, its tones stay."""
 
     def __init__(
         self,
-        parts: Sequence[Pixels],
+        values: Sequence[Pixels],
+        to_unit: Callable[[Pixels], Pixels],
         usual: Usual | None,
-        strangeness: Callable[[Sequence[Pixels]], float],
-        first: float,
+        impression_of: Callable[[Sequence[Pixels]], Impression],
+        first: Impression,
     ) -> None:
-        self.parts, self.usual, self._strangeness = parts, usual, strangeness
+        self._values, self._to_unit, self.usual, self._impression_of = values, to_unit, usual, impression_of
         self.treatment, self.first, self.best = UNTREATED, first, first
+        self._glimpse = to_unit(strips_of(values))
+
+    @cached_property
+    def parts(self) -> Sequence[Pixels]:
+        """As treated so far."""
+        return list(map(self._to_unit, self._values))
 
     @property
     def damage(self) -> float:
         """From 0 to 1, once a remedy has been adopted: how far the original has fallen behind."""
-        return 1 - math.exp(-3 * max(self.first - self.best, 2 * _TIE))
+        return 1 - math.exp(-3 * max(self.first.strangeness - self.best.strangeness, 2 * _TIE))
 
     def run(self) -> Remedy:
         """Gross faults come first, as they hide the finer ones from the model."""
         self._try(_speck_remedies, _CLEAR_LEAD)
-        if self.usual and self._try(partial(_level_remedies, usual=self.usual), _CLEAR_LEAD):
+        is_gross = self.best.strangeness > _GROSS
+        if self.usual and self._try(
+            partial(_level_remedies, usual=self.usual, is_gross=is_gross), _CLEAR_LEAD
+        ):
             self._refine_gain()
         # No texture looks like colour noise, so that goes unless the model misses it.
         if not self._try(_colour_noise_remedies, -0.1):
-            self._try(_grain_remedies, _CLEAR_LEAD + _TIE)
+            self._try(partial(_grain_remedies, is_felt=self.best.feels_grain), _CLEAR_LEAD + _TIE)
         if self.usual:
             self._try(partial(_cast_remedies, usual=self.usual), _CLEAR_LEAD)
         self._try(_blur_remedies, _CLEAR_LEAD)
@@ -65,19 +87,23 @@ class Survey:
 
     def _try(self, diagnose: Callable[[Pixels], Iterable[Remedy]], lead: float) -> bool:
         """Adopt the remedy after which the model knows the image best, if it leads by enough."""
-        if lead > 0 and self.best < _FAMILIAR + lead:
+        strangeness = self.best.strangeness
+        if lead > 0 and strangeness < FAMILIAR + lead:
             return False
-        sheet = sheet_of(self.parts)
-        adopted, to_beat = None, self.best - lead
-        for remedy in diagnose(sheet):
+        # Most images are sound, and a few strips show that in a tenth of the time.
+        if strangeness < _GROSS and not any(diagnose(self._glimpse)):
+            return False
+        adopted, to_beat = None, strangeness - lead
+        for remedy in diagnose(sheet_of(self.parts)):
             parts = [remedy.apply(part) for part in self.parts]
-            if (score := self._strangeness(parts)) < to_beat:
+            if (impression := self._impression_of(parts)).strangeness < to_beat:
                 # The likeliest comes first, and keeps its place against one that is only as good.
-                adopted, to_beat = (score, parts, self.treatment.then(remedy)), score - _TIE
-            if to_beat < _FAMILIAR:
+                adopted, to_beat = (impression, parts, remedy), impression.strangeness - _TIE
+            if to_beat < FAMILIAR:
                 break
         if adopted:
-            self.best, self.parts, self.treatment = adopted
+            self.best, self.parts, remedy = adopted
+            self.treatment, self._glimpse = self.treatment.then(remedy), strips_of(self.parts)
         return adopted is not None
 
     def _refine_gain(self) -> None:
@@ -88,23 +114,28 @@ class Survey:
                     break
 
 
-def _with_room(diagnose: Diagnosis) -> Diagnosis:
-    return lambda pixels: diagnose(pixels) if min(pixels.shape[-2:]) >= remedies.SMALLEST_SIDE else ()
+def _with_room(diagnose: Callable[..., Sequence[Remedy]]) -> Callable[..., Sequence[Remedy]]:
+    def guarded(pixels: Pixels, **keywords: Any) -> Sequence[Remedy]:
+        return diagnose(pixels, **keywords) if min(pixels.shape[-2:]) >= remedies.SMALLEST_SIDE else ()
+
+    return guarded
 
 
 _speck_remedies = _with_room(remedies.for_specks)
 
 
-def _level_remedies(pixels: Pixels, usual: Usual) -> Iterator[Remedy]:
+def _level_remedies(pixels: Pixels, usual: Usual, *, is_gross: bool) -> Iterator[Remedy]:
     calm = smoothed(pixels, 1).reshape(len(pixels), -1)
     # The very brightest spot counts: a field with one cell in it is sparse, and not dark.
     darkest, offset, brightest = (
         float((measure(calm, 1) - usual.mean).mean()) / usual.deviation
         for measure in (np.min, np.mean, np.max)
     )
+    # Sound images differ in their exposure too.
+    is_off = is_gross or abs(offset) * usual.deviation > _EXPOSURE_SLACK * usual.mean.mean()
     faults = {
-        "dark": offset < -1 or (offset < -0.25 and brightest < 1.5),
-        "washed out": offset > 1,
+        "dark": is_off and (offset < -1 or (offset < -0.25 and brightest < 1.5)),
+        "washed out": is_off and offset > 1,
         "flat": brightest - darkest < 2.5,
     }
     fault = next((name for name, found in faults.items() if found), None)
@@ -161,11 +192,12 @@ def _colour_noise_remedies(pixels: Pixels) -> list[Remedy]:
 
 
 @_with_room
-def _grain_remedies(pixels: Pixels) -> list[Remedy]:
+def _grain_remedies(pixels: Pixels, *, is_felt: bool) -> list[Remedy]:
     (ratio, step), level = noise.block_step(pixels), noise.noise_level(pixels)
     if ratio > remedies.BLOCKS and step > max(0.004, level / 3):
         return _denoisers("JPEG blocks", step, (1.5, 3))
-    return _denoisers("noise", level, (0.75, 1.1, 0.55, 1.7)) if level > 0.012 else []
+    # Faint grain is mostly the texture of things.
+    return _denoisers("noise", level, (0.75, 1.1, 0.55, 1.7)) if level > (0.012 if is_felt else 0.05) else []
 
 
 def _denoisers(fault: str, level: float, shares: Sequence[float]) -> list[Remedy]:

@@ -1,0 +1,161 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode
+
+import selecttta
+from selecttta.familiarity import shift
+
+
+class Block(nn.Module):
+    """Three convolutions with a norm each. The last pair is joined as `ending` says."""
+
+    def __init__(self, ending=lambda self, made, images: self.norm(made)):
+        super().__init__()
+        pairs = [(nn.Conv2d(size, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU(True)) for size in (3, 4)]
+        self.stem = nn.Sequential(*pairs[0], *pairs[1], nn.Conv2d(4, 5, 1), nn.Conv2d(5, 4, 1))
+        self.convolution = nn.Conv2d(4, 4, 3, padding=1, padding_mode="reflect", bias=False)
+        self.norm, self.ending, self.calls = nn.BatchNorm2d(4), ending, 0
+        for layer in self.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                for values in (layer.running_mean, layer.running_var, layer.weight.data, layer.bias.data):
+                    values.uniform_(0.2, 1.5)
+        self.eval()
+
+    def forward(self, images):
+        self.calls += 1
+        return self.ending(self, self.convolution(self.stem(images)), images)
+
+
+class NormCount(TorchFunctionMode):
+    count = 0
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        self.count += func is nn.functional.batch_norm
+        return func(*args, **(kwargs or {}))
+
+
+def first_pass(model, **options):
+    """A wrapper whose gate lets no view through."""
+    return selecttta.wrap(model, task="segmentation", outputs="logits", views="hflip", gate=0, **options)
+
+
+def norms_run(wrapped, images):
+    with NormCount() as norms:
+        wrapped(images)
+    return norms.count
+
+
+def assert_plain(wrapped, model, images):
+    torch.testing.assert_close(wrapped(images), model(images), atol=1e-5, rtol=0)
+
+
+@pytest.fixture
+def images():
+    return torch.rand(2, 3, 12, 16)
+
+
+def test_the_norms_are_folded_and_the_model_sees_no_trace(images):
+    model = Block()
+    before = {name: value.clone() for name, value in model.state_dict().items()}
+    wrapped = first_pass(model)
+    first = wrapped(images)
+    assert model.calls == 1
+    assert norms_run(wrapped, images) == 0
+    assert torch.equal(wrapped(images), first)
+    assert_plain(wrapped, model, images)
+    assert not any("forward" in vars(layer) for layer in model.modules())
+    torch.testing.assert_close(model.state_dict(), before, atol=0, rtol=0)
+
+
+def test_without_views_the_answer_is_the_models_to_the_last_bit(images):
+    model = Block()
+    assert torch.equal(first_pass(model, n_views=0)(images), model(images))
+
+
+def kept(self, made, images):
+    self.last = made
+    return self.norm(made)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        lambda self, made, images: self.norm(made) + made,
+        lambda self, made, images: self.norm(made.relu_()),
+        lambda self, made, images: self.norm(made) + self.norm(made * 2),
+        lambda self, made, images: self.norm(made) * float(made.detach().numpy().max()),
+        kept,
+    ],
+    ids=["shortcut", "in place", "shared norm", "read outside torch", "kept"],
+)
+def test_an_output_with_another_reader_is_not_folded(images, ending):
+    model = Block(ending)
+    wrapped = first_pass(model)
+    assert_plain(wrapped, model, images)
+    assert 0 < norms_run(wrapped, images) < 3
+
+
+@pytest.mark.parametrize("other", [lambda self, made: made, lambda self, made: self.norm(made + 1)])
+def test_a_path_that_the_first_image_did_not_take_is_noticed(images, other):
+    model = Block(lambda self, made, images: self.norm(made) if images.mean() > 0 else other(self, made))
+    wrapped = first_pass(model)
+    for batch in (images, -images, images):
+        assert_plain(wrapped, model, batch)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: model.load_state_dict(Block().state_dict()),
+        lambda model: model.convolution.weight.data.mul_(2),
+        lambda model: model.convolution.weight.data[2].zero_(),
+        lambda model: model.convolution.weight.data[:, 3].zero_(),
+        lambda model: model.convolution.weight.detach()[2, 3, 1, 1].add_(1),
+        lambda model: model.train()(torch.rand(2, 3, 8, 8)) is model.eval(),
+        lambda model: setattr(model, "norm", nn.Identity()),
+        lambda model: setattr(model, "convolution", nn.Conv2d(4, 4, 1)),
+        lambda model: setattr(model.norm, "eps", 1.0),
+        lambda model: model.convolution.register_forward_hook(lambda _, inputs, output: output + 1),
+        lambda model: nn.utils.parametrizations.weight_norm(model.convolution),
+    ],
+)
+def test_a_change_to_the_model_is_followed(images, change):
+    model = Block()
+    wrapped = first_pass(model)
+    wrapped(images)
+    change(model)
+    assert_plain(wrapped, model, images)
+
+
+def test_another_thread_runs_the_plain_model_meanwhile(images):
+    def ask_aside(self, made, given):
+        if given.shape[0] == 2:
+            seen.append(pool.submit(self.convolution, made).result())
+            seen.append(nn.Conv2d.forward(self.convolution, made))
+        return self.norm(made)
+
+    seen = []
+    with ThreadPoolExecutor(1) as pool:
+        first_pass(Block(ask_aside))(images)
+    assert torch.equal(*seen)
+
+
+def test_the_folded_weights_are_not_pickled(images):
+    model = nn.Sequential(*Block().stem)
+    wrapped = first_pass(model)
+    size = len(pickle.dumps(wrapped))
+    wrapped(images)
+    assert len(pickle.dumps(wrapped)) == size
+
+
+def test_folded_and_plain_norms_find_an_image_equally_strange(images):
+    model = Block()
+    model.stem[1].weight.data[:2] = torch.tensor([0.0, -0.7])
+    adapter = selecttta.wrap(model, task="segmentation").engine.adapter
+    frames = [adapter.read(images[0])]
+    folded, plain = (shift(each.run(frames)[0].notes["moments"][None]) for each in (adapter, adapter.exact()))
+    assert folded == pytest.approx(plain, abs=1e-4)
