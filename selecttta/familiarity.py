@@ -5,6 +5,7 @@ A model tells what it knows in three ways: by its classes (`fit`), by the statis
 """
 
 import math
+from dataclasses import dataclass
 
 import hnswlib
 import numpy as np
@@ -22,8 +23,10 @@ MANY_CLASSES = 1000
 _AT_HOME = 4.1
 """The lead of a class that the model knows perfectly, in leads that chance would give."""
 _SPREADS = (0.8, 1.5)
-_SHARPNESS = 5
-_INCUMBENCY = 1.12
+_SHARPNESS = 11
+_SPARSITY_WEIGHT = 1.25
+_INCUMBENCY = 1.31
+_MENDED_SHARE = 2 / 3
 _SOUND_SHIFT = 0.1
 _NEIGHBOURS = 2
 _NO_VOTE, _FULL_VOTE = 0.75, 0.9
@@ -80,6 +83,7 @@ class ReferenceIndex:
         return np.asarray(self._index.knn_query((vectors - self._centre) / self._unit, count, 1)[1])
 
 
+@dataclass(frozen=True)
 class Familiarity(Judge):
     """Weighs the original and its views alike, and lets one view outvote all others.
 
@@ -88,6 +92,9 @@ class Familiarity(Judge):
     far as it agrees with what the incumbent is sure of, and is no less sure.
     """
 
+    has_one_subject: bool = True
+    """Whether every view shows the same part of the input, so that their features can be compared."""
+
     def similar_to(self, evidence: Evidence) -> str:
         if _has_fit(evidence):
             return "what the model knows"
@@ -95,7 +102,7 @@ class Familiarity(Judge):
 
     def distance(self, evidence: Evidence) -> Floats:
         if _has_fit(evidence):
-            return 1 - np.minimum(_fits(evidence)[:, 1:], 1)
+            return 1 - np.minimum(self._fits(evidence)[:, 1:], 1)
         return 1 - agreement(evidence)
 
     def trust(self, evidence: Evidence) -> Floats:
@@ -112,14 +119,26 @@ class Familiarity(Judge):
         scale = np.where(evidence.damage > 0, closeness.sum(1), closeness.max(1, initial=0))
         return np.where(is_mended, 1, votes * closeness / np.maximum(scale, 1e-9)[:, None])
 
+    def _fits(self, evidence: Evidence) -> Floats:
+        """`[inputs, 1 + views]`. Rectified features add to it: a familiar thing excites only a few."""
+        fits = fit(evidence.head, evidence.raw.permute(1, 2, 0))
+        if evidence.features is None or evidence.head.classes < MANY_CLASSES or not self.has_one_subject:
+            return fits
+        values = evidence.features.cpu().double().numpy()
+        sparsity = (np.linalg.norm(values, axis=2) + 1e-30) / (np.abs(values).sum(2) + 1e-30)
+        is_rectified = values[:, :1].min(2) >= 0
+        return np.asarray(fits * (sparsity / sparsity[:, :1]) ** (_SPARSITY_WEIGHT * is_rectified))
+
     def _standing(self, evidence: Evidence) -> Floats:
         """`[inputs, 1 + views]`: 1 for the row that the model knows best."""
-        fits = _fits(evidence)
+        fits = self._fits(evidence)
         # A model may know the damage itself, as it knows a web page around a photo.
         fits[:, 0] = np.where(_incumbents(evidence), fits[:, 1:].max(1, initial=0), np.inf).clip(
             max=fits[:, 0]
         )
-        fits[np.arange(len(fits)), _incumbents(evidence)] *= _INCUMBENCY
+        shared = _MENDED_SHARE * _incumbents(evidence)[:, None]
+        fits[:, :1] *= _INCUMBENCY ** (1 - shared)
+        fits[:, 1:2] *= _INCUMBENCY**shared
         # Among few classes the fit says little, and the rows are nearly averaged.
         telling = min(1.0, math.log(evidence.head.classes, MANY_CLASSES)) ** 2
         return np.asarray((fits / fits.max(1, keepdims=True)) ** (_SHARPNESS * telling))
@@ -173,10 +192,6 @@ def _sampled(evidence: Evidence) -> tuple[Tensor, Tensor]:
 
 def _has_fit(evidence: Evidence) -> bool:
     return evidence.original.ndim == 2 and not evidence.head.is_values
-
-
-def _fits(evidence: Evidence) -> Floats:
-    return fit(evidence.head, evidence.raw.permute(1, 2, 0))
 
 
 def _incumbents(evidence: Evidence) -> NDArray[np.intp]:

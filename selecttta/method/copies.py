@@ -31,16 +31,6 @@ class WayBack:
 UNMOVED = WayBack()
 
 
-class Copy(NamedTuple):
-    """An altered input. Its way back knows the draw, the offsets or the box that made it."""
-
-    name: str
-    item: Any
-    way_back: WayBack = UNMOVED
-    original: Any = None
-    """What it was made from, which the way back gets."""
-
-
 class Reading(NamedTuple):
     """What one forward pass says about one item."""
 
@@ -50,6 +40,18 @@ class Reading(NamedTuple):
     """`[d]`. Without features, similarity is measured on the outputs."""
     notes: Mapping[str, Any] = {}
     """Whatever else the adapter's own head, judge or wrapper needs. A cache keeps the tensors."""
+
+
+class Copy(NamedTuple):
+    """An altered input. Its way back knows the draw, the offsets or the box that made it."""
+
+    name: str
+    item: Any
+    way_back: WayBack = UNMOVED
+    original: Any = None
+    """What it was made from, which the way back gets."""
+    reading: Reading | None = None
+    """If a repair has run the item already, so that the engine need not."""
 
 
 def restore_all(copies: Sequence[Copy], outputs: Sequence[Tensor]) -> Restored:

@@ -207,15 +207,15 @@ class Engine:
     def _run_round(self, cohorts: Sequence[_Cohort], known: dict[bytes, Reading]) -> None:
         steps = [(case, index) for each in cohorts for index in each.next_round() for case in each.cases]
         copies = self._copies(steps)
-        items = [copy.item for copy in copies]
+        items = [copy.item for copy in copies if copy.reading is None]
         try:
             keys = self._keys(items)
         except InputError as error:
             raise ViewError(f"a view made something that the model cannot take: {error}") from None
-        readings = iter(_read(self.adapter.run_views, items, keys, known))
-        for position, (case, _) in enumerate(steps):
-            case.note(copies[position], None if keys is None else keys[position])
-        remaining = iter(copies)
+        fresh, unused_keys = iter(_read(self.adapter.run_views, items, keys, known)), iter(keys or ())
+        for (case, _), copy in zip(steps, copies, strict=True):
+            case.note(copy, None if copy.reading else next(unused_keys, None))
+        remaining, readings = iter(copies), (copy.reading or next(fresh) for copy in copies)
         for cohort in cohorts:
             cohort.add_views(remaining, readings)
             cohort.evidence.answer = mix(cohort.evidence, self.aggregator, self.settings)

@@ -159,3 +159,18 @@ def test_folded_and_plain_norms_find_an_image_equally_strange(images):
     frames = [adapter.read(images[0])]
     folded, plain = (shift(each.run(frames)[0].notes["moments"][None]) for each in (adapter, adapter.exact()))
     assert folded == pytest.approx(plain, abs=1e-4)
+
+
+@pytest.mark.parametrize("has_onednn", [True, False])
+@pytest.mark.parametrize(
+    "options", [{"groups": 2}, {"groups": 4, "stride": 2}, {"dilation": 2}, {"padding": "same"}], ids=str
+)
+def test_any_convolution_folds_at_any_size(options, has_onednn, monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", has_onednn)
+    block = Block()
+    block.convolution = nn.Conv2d(4, 4, 3, **options)
+    model = nn.Sequential(block, nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(16, 3))
+    wrapped = selecttta.wrap(model, task="image-classification", views="hflip", gate=0)
+    for size in ((2, 3, 9, 12), (1, 3, 30, 7), (3, 3, 9, 12)):
+        assert_plain(wrapped, model, torch.rand(size))
+    assert norms_run(wrapped, torch.rand(size)) == 0

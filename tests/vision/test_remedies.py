@@ -22,7 +22,7 @@ def error(pixels, truth):
 
 
 def test_a_sound_photo_needs_nothing():
-    assert mended_photos(pixels_of(PHOTO)) == []
+    assert not list(mended_photos(pixels_of(PHOTO)))
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_a_sound_photo_needs_nothing():
 )
 def test_a_fault_is_named_and_a_copy_comes_closer_to_the_photo(kind, fault):
     truth, damaged = pixels_of(PHOTO), pixels_of(KINDS[kind](PHOTO, np.random.default_rng(1)))
-    copies = mended_photos(damaged)
+    copies = list(mended_photos(damaged))
     assert all(name.startswith(f"{fault}: ") for name, _ in copies)
     assert min(error(copy, truth) for _, copy in copies) < 0.9 * error(damaged, truth)
 
@@ -47,7 +47,7 @@ def test_a_fault_is_named_and_a_copy_comes_closer_to_the_photo(kind, fault):
 @pytest.mark.parametrize(("kind", "fault"), [("jpeg", "JPEG blocks"), ("tiny", "few pixels")])
 def test_lost_detail_is_named(kind, fault):
     damaged = pixels_of(KINDS[kind](PHOTO, np.random.default_rng(1)))
-    assert mended_photos(damaged)[0][0].startswith(fault)
+    assert next(mended_photos(damaged))[0].startswith(fault)
 
 
 def test_two_faults_are_mended_in_one_copy():

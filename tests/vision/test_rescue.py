@@ -98,7 +98,7 @@ def test_passes_include_those_spent_on_the_search(passes):
     model = pickle.loads(pickle.dumps(model))
     wrapped = segmenter(model, outputs="logits")
     shapes = passes(model)
-    (answer,) = wrapped.explain(images[:1] / 4)
+    (answer,) = wrapped.explain(DAMAGE["washed out"](images[:1]))
     assert answer.passes == len(shapes) > 1 + answer.n_views
 
 
@@ -173,7 +173,9 @@ def portrait():
 
 
 def test_a_photo_that_the_model_knows_gets_one_pass(resnet, scene):
-    assert selecttta.wrap(resnet)(scene) == resnet(scene)
+    (answer,), (plain,) = selecttta.wrap(resnet).explain(scene), resnet(scene, top_k=1)
+    assert (answer.passes, answer.label) == (1, plain["label"])
+    assert answer.score == pytest.approx(plain["score"], abs=1e-5)
 
 
 def test_the_upright_turn_outvotes_the_others(resnet, scene):

@@ -37,7 +37,7 @@ from selecttta_vision.files.images import PICTURE_TYPES, Picture
 from selecttta_vision.masks.tiles import Tile
 from selecttta_vision.models.containers import Packaging, copied, joined_rows, main_output
 from selecttta_vision.models.ending import outputs_of
-from selecttta_vision.models.folding import StrayError, folded
+from selecttta_vision.models.folding import StrayError, folded, is_precise
 from selecttta_vision.models.layers import (
     FeatureTap,
     NormTap,
@@ -57,6 +57,7 @@ MAX_PASS_PIXELS = 2**26
 # A CPU is fastest while a batch's activations fit its cache; an accelerator wants to be filled.
 _CPU_BATCH_PIXELS = 2**17
 _CPU_BATCH_IMAGES = 64
+_CPU_LONE_PIXELS = 2**15  # a larger image fills a folded convolution by itself
 _ACCELERATOR_BATCH_PIXELS = 2**21
 _GPU_BYTES_PER_PIXEL = 2**13  # several times what a ResNet-50 or a full-width U-Net needs in float32
 _ACCELERATOR_WINDOWS = 16
@@ -240,8 +241,7 @@ class ImageAdapter(Adapter):
         return changed
 
     def run(self, items: Sequence[Frame]) -> list[Reading]:
-        """Only in float32 on a CPU do the faster routes stay within 1e-4 of the plain model."""
-        is_close = not self.is_exact and _is_precise(items[0].pixels)
+        is_close = not self.is_exact and is_precise(items[0].pixels)
         return self._run_quickly(items, packaged=True) if is_close else self._run(items, packaged=True)
 
     def run_views(self, items: Sequence[Frame]) -> list[Reading]:
@@ -282,7 +282,7 @@ class ImageAdapter(Adapter):
     def _folded(self, items: Sequence[Frame], layout: torch.memory_format) -> AbstractContextManager[None]:
         """Only a plain call of the module is studied, so no other is folded."""
         image = items[0].pixels
-        if layout != torch.channels_last or self.call is not self.module or not _is_precise(image):
+        if layout != torch.channels_last or self.call is not self.module or not is_precise(image):
             return nullcontext()
         return folded(self.model, image, spared=None if self.tap.before else self.tap.layer)
 
@@ -293,7 +293,9 @@ class ImageAdapter(Adapter):
     def _batch_count(self, item: Tensor, batches: int = 1) -> int:
         """How many items like this one fill so many batches."""
         pixels = math.prod(item.shape[1:])
-        wanted = self.batch_size * pixels if self.batch_size else _batch_pixels(item.device, pixels)
+        runs_alone = item.is_cpu and self._takes.channels_last and pixels > _CPU_LONE_PIXELS
+        count = self.batch_size or int(runs_alone)
+        wanted = count * pixels or _batch_pixels(item.device, pixels)
         return max(1, int(batches * min(wanted, self._takes.pixels) // pixels))
 
     def _run_alike(
@@ -389,10 +391,6 @@ class ClassifierAdapter(ImageAdapter):
                 'for masks, pass task="segmentation", and for points, task="keypoints"'
             )
         return output.reshape(len(batch), -1).unbind()
-
-
-def _is_precise(pixels: Tensor) -> bool:
-    return pixels.is_cpu and pixels.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
 
 def _kind(frame: Frame) -> Hashable:

@@ -31,7 +31,8 @@ class StrayError(RuntimeError):
 class _Pair:
     convolution: Any
     norm: Any
-    weights: Sequence[Tensor] = ()
+    weights: dict[bool, tuple[Any, Tensor, Tensor]] = field(default_factory=dict)
+    """As laid out for lone images of one size, and as they are for batches: the size, weight and bias."""
 
     @property
     def is_free(self) -> bool:
@@ -46,10 +47,24 @@ class _Pair:
         moments = (self.norm._buffers[name] for name in ("running_mean", "running_var"))
         return [own["weight"], own["bias"], *moments, norm["weight"], norm["bias"]]
 
-    def fold(self) -> None:
-        weight, bias, mean, variance, scale, offset = self.sources()
-        weight, bias = fuse_conv_bn_weights(weight, bias, mean, variance, self.norm.eps, scale, offset)
-        self.weights = weight.data.clone(memory_format=torch.channels_last), bias.data
+    def run(self, images: Tensor) -> Any:
+        """oneDNN lays the weights out in every call, unless it is given them so. A lone image feels that."""
+        layer = self.convolution
+        geometry = layer.padding, layer.stride, layer.dilation, layer.groups
+        is_plain = layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
+        lays_out = len(images) == 1 and is_plain and _has_onednn()
+        size = images.shape if lays_out else None
+        if lays_out not in self.weights or self.weights[lays_out][0] != size:
+            weight, bias, mean, variance, scale, offset = self.sources()
+            weight, bias = fuse_conv_bn_weights(weight, bias, mean, variance, self.norm.eps, scale, offset)
+            weight = weight.data.clone(memory_format=torch.channels_last)
+            if lays_out:
+                weight = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, size)
+            self.weights[lays_out] = size, weight, bias.data
+        _, *weights = self.weights[lays_out]
+        if lays_out:
+            return torch.ops.mkldnn._convolution_pointwise(images, *weights, *geometry, "none", [], "")
+        return layer._conv_forward(images, *weights)
 
 
 @dataclass(eq=False)
@@ -58,7 +73,7 @@ class _Folding:
     state: tuple[list[Any], Tensor] = field(default_factory=lambda: ([], torch.empty(0)))
 
     def refresh(self, pairs: Sequence[_Pair]) -> None:
-        """Fold again if the weights have changed. A change through `.data` shows only in their values."""
+        """Drop what was folded if the weights have changed. Only their values show a change to `.data`."""
         marks, values = [], []
         for pair in pairs:
             weight, *vectors = (each for each in pair.sources() if each is not None)
@@ -67,7 +82,7 @@ class _Folding:
         sample = torch.cat(values)
         if marks != self.state[0] or not torch.equal(sample, self.state[1]):
             for pair in pairs:
-                pair.fold()
+                pair.weights.clear()
             self.state = marks, sample
 
 
@@ -87,9 +102,9 @@ def folded(model: nn.Module, image: Tensor, spared: nn.Module | None = None) -> 
     unclaimed: dict[_Pair, Tensor] = {}
 
     def convolve(pair: _Pair, input: Tensor) -> Tensor:
-        if pair in unclaimed:
+        if pair in unclaimed or input.ndim != 4 or not is_precise(input):
             raise StrayError
-        unclaimed[pair] = pair.convolution._conv_forward(input, *pair.weights)
+        unclaimed[pair] = pair.run(input)
         return unclaimed[pair]
 
     def normalise(pair: _Pair, input: Tensor) -> Tensor:
@@ -111,6 +126,15 @@ def folded(model: nn.Module, image: Tensor, spared: nn.Module | None = None) -> 
     except StrayError:
         folding.pairs = []
         raise
+
+
+def is_precise(images: Tensor) -> bool:
+    """Whether work on them is in float32 on a CPU, where a faster route stays within 1e-4."""
+    return images.is_cpu and images.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
+def _has_onednn() -> bool:
+    return bool(torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled)
 
 
 def _pairs_of(model: nn.Module, batch: Tensor) -> list[_Pair]:

@@ -3,8 +3,8 @@
 A diagnosis gives no remedy for a picture without its fault, and else the likeliest first.
 """
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -94,12 +94,12 @@ def for_noise(pixels: Pixels) -> list[Remedy]:
     if level < 0.06 and not is_coloured:
         return []
 
-    def reduce(pixels: Pixels) -> Pixels:
+    def calmed(pixels: Pixels) -> Pixels:
         return np.asarray(0.7 * noise.denoised(pixels, level) + 0.3 * pixels)
 
     return [
-        Remedy("noise: reduced", reduce),
-        Remedy("noise: reduced, edges sharpened", lambda pixels: blur.sharpened(reduce(pixels), 1.5)),
+        Remedy("noise: reduced", calmed),
+        Remedy("noise: reduced, edges sharpened", lambda pixels: blur.sharpened(calmed(pixels), 1.5)),
         Remedy("noise: colours smoothed", partial(noise.with_smooth_colours, sigma=2)),
     ][: 3 if is_coloured else 1]  # Grey grain is often fur or gravel, and is worth only one pass.
 
@@ -135,26 +135,24 @@ def for_blur(pixels: Pixels) -> list[Remedy]:
     ]
 
 
-def mended_photos(pixels: Pixels, *, is_familiar: bool = False) -> list[tuple[str, Pixels]]:
-    """Up to three named copies. Each mends every fault that is found, in another of its ways.
+def mended_photos(pixels: Pixels, *, is_familiar: bool = False) -> Iterator[tuple[str, Pixels]]:
+    """Up to three named copies, made on demand. Each mends every fault found, in another of its ways.
 
     A photo that the model knows well is left alone, unless it is framed: a model knows web pages too.
     """
     if is_familiar and not for_frame(pixels):
-        return []
-    copies: list[tuple[str, Pixels]] = [("", pixels)]
+        return
+    likeliest, found = pixels, []
     # Within a group, the first fault that is found explains the signs of the others.
     for group in ([for_frame], [for_specks], [for_tones], [for_blocks, for_few_pixels, for_noise, for_blur]):
-        likeliest = copies[0][1]
         if min(likeliest.shape[-2:]) < SMALLEST_SIDE and for_tones not in group:
             continue
         if remedies := next(filter(None, (diagnose(likeliest) for diagnose in group)), ()):
-            pairs = (
-                (copies[index % len(copies)], remedies[index % len(remedies)])
-                for index in range(max(len(copies), len(remedies)))
-            )
-            copies = [
-                (UNTREATED._replace(name=name).then(remedy).name, remedy.apply(each).clip(0, 1))
-                for (name, each), remedy in pairs
-            ]
-    return copies if copies[0][0] else []
+            found.append(remedies)
+            likeliest = remedies[0].apply(likeliest).clip(0, 1)
+    for index in range(max(map(len, found), default=0)):
+        chosen = [remedies[index % len(remedies)] for remedies in found]
+        mended = (
+            reduce(lambda each, step: step.apply(each).clip(0, 1), chosen, pixels) if index else likeliest
+        )
+        yield reduce(Remedy.then, chosen).name, mended

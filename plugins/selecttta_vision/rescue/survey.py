@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from selecttta import Copy
 from selecttta_vision.rescue import blur, noise, remedies, tones
 from selecttta_vision.rescue.planes import Pixels, sheet_of, smoothed, strips_of
 from selecttta_vision.rescue.remedies import UNTREATED, Remedy
@@ -42,6 +43,8 @@ class Impression(NamedTuple):
     """0 at home, and about 1 at the edge of what it knows."""
     feels_grain: bool
     """Whether its first layers may be seeing more fine detail than they are used to."""
+    whole: Copy | None = None
+    """The image with its reading, if it was run in one piece."""
 
 
 class Survey:
