@@ -19,6 +19,7 @@ MIXING = {
     "recall-leaning": {"aggregate": "recall"},
     "unregistered": {"aggregate": "mean", "register": False},
 }
+FIXED = {"Dice": [(2, "mean"), (4, "mean"), *((8, name) for name in MIXING)], "Tversky": [(8, "mean")]}
 RAW_INK = "raw ink, no U-Net"
 PHOTO_WEAR = 0.3
 
@@ -42,16 +43,13 @@ class Remembering(nn.Module):
         return logits
 
 
-def methods(models: dict[str, Remembering], brief: bool) -> dict:
+def methods(models: dict[str, Remembering]) -> dict:
     found = {}
     for loss, model in models.items():
         options = {f"{loss}, 1 pass": {"n_views": 0}, f"{loss}, default": {}}
-        for passes in (8,) if brief else (2, 4, 8):
-            for name in ("mean",) if brief else MIXING:
-                options[f"{loss}, {passes} passes, {name}"] = {
-                    "n_views": passes - 1,
-                    "adaptive": False,
-                } | MIXING[name]
+        for passes, name in FIXED[loss]:
+            fixed = {"n_views": passes - 1, "adaptive": False}
+            options[f"{loss}, {passes} passes, {name}"] = fixed | MIXING[name]
         found |= {name: wrap_segmenter(model, features="tap", **chosen) for name, chosen in options.items()}
     return found
 
@@ -85,12 +83,12 @@ def places(log: GeneratedLog, segmenters: dict) -> dict[str, tuple[np.ndarray, f
     return found
 
 
-def measure(logs: list[GeneratedLog], models: dict[str, Remembering], brief: bool) -> dict[str, np.ndarray]:
+def measure(logs: list[GeneratedLog], models: dict[str, Remembering]) -> dict[str, np.ndarray]:
     """Each method's [log, curve, (MAE, coverage, passes)].
 
     MAE is over the rows that every registered U-Net method read, and the method itself.
     """
-    segmenters, results = methods(models, brief), {}
+    segmenters, results = methods(models), {}
     for log in logs:
         found = places(log, segmenters)
         truth = np.array([stroke.shape for stroke in log.strokes])
@@ -127,17 +125,14 @@ def report_default(photos: dict[str, np.ndarray]) -> None:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--split", choices=("tuning", "test"), default="test")
-    options.add_argument("--logs", type=int, default=32)
-    options.add_argument(
-        "--brief", action="store_true", help="Dice on photos only: 1 pass, 8 and the default"
-    )
+    options.add_argument("--logs", type=int, default=24)
     flags = options.parse_args()
     wells = Wells(flags.data, flags.split)
-    weights = {"Dice": flags.model or "dice"} | ({} if flags.brief else {"Tversky": "tversky"})
+    weights = {"Dice": flags.model or "dice", "Tversky": "tversky"}
     models = {loss: Remembering(load_unet(path)) for loss, path in weights.items()}
-    sets = {} if flags.brief else {"Clean": [wells.solid_and_dashed(seed, 0) for seed in range(flags.logs)]}
+    sets = {"Clean": [wells.solid_and_dashed(seed, 0) for seed in range(flags.logs)]}
     sets["Photo"] = [photograph(wells.solid_and_dashed(seed, PHOTO_WEAR), seed) for seed in range(flags.logs)]
-    results = {kind: measure(logs, models, flags.brief) for kind, logs in sets.items()}
+    results = {kind: measure(logs, models) for kind, logs in sets.items()}
     rows = [
         [
             name,

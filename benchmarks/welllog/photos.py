@@ -13,8 +13,8 @@ KEYSTONES = (0, 0.1, 0.2, 0.3)
 
 
 def measure(wells: Wells, seed: int, keystone: float, model: str | None) -> list[float]:
-    """The largest error in feet, from the grid and from the ties alone; then the curve's MAE and coverage."""
-    rng, rows = wells.rng(2000 + seed), (FEET + 2 * BEFORE) * ROWS_PER_FOOT
+    """The largest error in feet, as read and from the ties alone; then the curve's error. NaN if refused."""
+    rng, rows = wells.rng(3000 + seed), (FEET + 2 * BEFORE) * ROWS_PER_FOOT
     shape = (0.15 + 0.6 * wells.two_curves(rng, rows, WIDTH)[0]).clip(0.02, 0.98)
     spacing = ROWS_PER_FOOT * rng.choice([2, 2, 10])
     log = generate_log(fresh_seed(rng), strokes=[Stroke(shape)], width=WIDTH, wear=0.3, line_spacing=spacing)
@@ -37,37 +37,30 @@ def measure(wells: Wells, seed: int, keystone: float, model: str | None) -> list
             photo, track=track, depth=ties, depth_unit="ft", curve="A::0:1", model=model
         )
     except selecttta.InputError:
-        return [np.inf, np.nan, np.nan, 0]
+        return [np.nan, np.nan, np.nan, 0, np.nan]
     error = curve_error(
         result["A"], np.interp((result.depth + BEFORE) * ROWS_PER_FOOT, np.arange(rows), shape)
     )
     readings = result.ties.depth_at(middle[:, 1]), np.interp(middle[:, 1], list(ties), list(ties.values()))
-    return [*(np.abs(reading - depths).max() for reading in readings), error.mae, error.coverage]
+    return [*(np.abs(reading - depths).max() for reading in readings), error.mae, error.coverage, error.gross]
 
 
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--split", choices=("tuning", "test"), default="test")
-    options.add_argument("--logs", type=int, default=6, help="for each keystone")
+    options.add_argument("--logs", type=int, default=20, help="for each keystone")
     flags = options.parse_args()
     wells, rows = Wells(flags.data, flags.split), []
     for index, keystone in enumerate(KEYSTONES):
         seeds = range(index * flags.logs, (index + 1) * flags.logs)
-        grid, linear, mae, coverage = np.array(
-            [measure(wells, seed, keystone, flags.model) for seed in seeds]
-        ).T
-        depth = [f"{np.sum(grid <= 0.5)} of {len(grid)}", f"{np.median(grid):.2f}", f"{grid.max():.2f}"]
-        rows.append(
-            [
-                f"{keystone:.0%}",
-                *depth,
-                f"{np.nanmedian(linear):.1f}",
-                f"{np.nanmean(mae):.4f} ({coverage.mean():.1%})",
-            ]
-        )
-    print_table(
-        ["Keystone", "Within 0.5 ft", "Median, ft", "Worst, ft", "Ties alone, ft", "MAE (coverage)"], rows
-    )
+        results = np.array([measure(wells, seed, keystone, flags.model) for seed in seeds])
+        grid, linear, mae, coverage, gross = results.T
+        counts = [f"{np.sum(grid <= 0.5)} of {len(grid)}", str(np.isnan(grid).sum())]
+        feet = [f"{np.nanmedian(grid):.2f}", f"{np.nanmax(grid):.2f}", f"{np.nanmedian(linear):.1f}"]
+        curve = [f"{np.nanmean(mae):.4f} ({coverage.mean():.1%})", f"{np.nanmax(gross):.1%}"]
+        rows.append([f"{keystone:.0%}", *counts, *feet, *curve])
+    depth = ["Within 0.5 ft", "Refused", "Median, ft", "Worst, ft", "Ties alone, ft"]
+    print_table(["Keystone", *depth, "MAE (coverage)", "Most off by 0.05"], rows)
 
 
 if __name__ == "__main__":

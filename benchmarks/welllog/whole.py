@@ -4,7 +4,6 @@ All have drift, seams, wear, scratches and handwriting. They take turns at a bac
 or is tenfold, at hatching that marks it, and at colour.
 """
 
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -45,19 +44,24 @@ def whole_log(wells: Wells, seed: int) -> GeneratedLog:
 
 def measure(log: GeneratedLog, **options) -> np.ndarray:
     """[curve, (error, confidence), row], with one pick a curve and no value held back. NULL is NaN and 0."""
-    spots = {name: log.plain_spot(index) for index, name in enumerate(NAMES)}
     keywords = {
         "track": (round(log.left[0]), round(log.left[0]) + log.width),
         "curve": [f"{name}::0:1" for name in NAMES],
         "backup": "A:0:10" if log.strokes[0].tenfold else "A:1:2",
-        "pick": [f"{name}@{spot[0]}={spot[1]}" for name, spot in spots.items() if spot],
     }
     measured = np.zeros((len(NAMES), 2, ROWS))
-    # A log that is refused counts as not read.
-    with suppress(InputError):
-        result = digitize_rows(log.image, ROWS, min_confidence=0, **keywords, **options)
+    # A user whose pick is refused moves it. A log that is refused twice counts as not read.
+    for start in (0, ROWS // 2):
+        spots = {name: log.plain_spot(index, start) for index, name in enumerate(NAMES)}
+        picks = [f"{name}@{spot[0]}={spot[1]}" for name, spot in spots.items() if spot]
+        try:
+            result = digitize_rows(log.image, ROWS, min_confidence=0, pick=picks, **keywords, **options)
+        except InputError as error:
+            print(f"refused: {error}")
+            continue
         for row, curve, stroke in zip(measured, result.curves.values(), log.strokes, strict=True):
             row[:] = np.abs(stroke.unrolled(curve.values) - stroke.unrolled(stroke.shape)), curve.confidence
+        break
     return measured
 
 
@@ -65,7 +69,7 @@ def report(measured: np.ndarray) -> None:
     """From [log, curve, (error, confidence), row]."""
     errors, confidence = np.nan_to_num(measured[:, :, 0]), measured[:, :, 1]
     rows = []
-    for least in sorted({0.5, 0.8, LEAST_CONFIDENCE, 0.97, 0.99}):
+    for least in sorted({0.8, LEAST_CONFIDENCE, 0.97}):
         read = confidence >= least
         counts, off = read.sum((1, 2)), (read & (errors > GROSS_ERROR)).sum((1, 2))
         low, high = interval(np.mean, counts / read[0].size)
@@ -107,7 +111,7 @@ def plot_reliability(runs: dict[str, np.ndarray], path: Path) -> None:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--split", choices=("tuning", "test"), default="test")
-    options.add_argument("--logs", type=int, default=8)
+    options.add_argument("--logs", type=int, default=32)
     options.add_argument("--plot", type=Path, help="a .png file for the reliability of NAME_CONF")
     flags = options.parse_args()
     wells, runs = Wells(flags.data, flags.split), {"default": [], "--n-views 0": []}

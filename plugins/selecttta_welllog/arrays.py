@@ -1,6 +1,7 @@
 """Array types, and the helpers on them that several stages need."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,17 +14,32 @@ Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 
 
+def blocks(height: int, rows: int = 4096) -> list[slice]:
+    """The rows in nearly equal parts, so that work on a long strip needs little memory."""
+    bounds = np.linspace(0, height, max(1, round(height / rows)) + 1).astype(int).tolist()
+    return [slice(*pair) for pair in pairwise(bounds)]
+
+
+def where_above(pixels: Pixels, level: int) -> tuple[Ints, Ints]:
+    """The rows and columns of the few pixels that pass the level."""
+    found = [
+        np.flatnonzero(pixels[rows] > level) + rows.start * pixels.shape[1] for rows in blocks(len(pixels))
+    ]
+    rows, columns = np.divmod(np.concatenate(found), pixels.shape[1])
+    return rows, columns
+
+
 def runs(flags: Flags) -> list[tuple[int, int]]:
     """Return (start, stop) of each stretch of true values."""
     changes = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
     return list(zip(changes[::2], changes[1::2], strict=True))
 
 
-def extended(at: Floats, known_at: ArrayLike, known: ArrayLike) -> Floats:
+def extended(at: Floats | float, known_at: ArrayLike, known: ArrayLike) -> Floats:
     """Linear between the known points, and straight on past the outermost ones."""
     x, y = np.asarray(known_at, float), np.asarray(known, float)
     before = (np.searchsorted(x, at, "right") - 1).clip(0, len(x) - 2)
-    return np.asarray(y[before] + (at - x[before]) * (np.diff(y) / np.diff(x))[before])
+    return np.asarray(y[before] + np.subtract(at, x[before]) * (np.diff(y) / np.diff(x))[before])
 
 
 def both_ways(moves: Callable[[int], Floats], evidence: Floats) -> tuple[Floats, Floats]:

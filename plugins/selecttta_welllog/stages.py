@@ -1,27 +1,28 @@
 """Takes one track through the stages: follow, cut, segment, trace, choose and check."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from selecttta import InputError
-from selecttta_welllog.arrays import Flags
+from selecttta_welllog.arrays import Flags, Floats, Pixels
 from selecttta_welllog.check.repeats import find_repeats
 from selecttta_welllog.check.sections import check_sections, find_breaks
-from selecttta_welllog.choose.curves import by_hand, trace_curves
+from selecttta_welllog.choose.curves import Sheet, by_hand, trace_curves
 from selecttta_welllog.choose.traces import Doubt, Trace
-from selecttta_welllog.cut.inks import Palette
+from selecttta_welllog.cut.inks import Ink, Palette
 from selecttta_welllog.cut.scan import Scan
 from selecttta_welllog.cut.strip import LEFT_EDGE, LEVEL, RIGHT_EDGE, Strip, cut_strip, ink_of
 from selecttta_welllog.cut.tilt import find_tilt
 from selecttta_welllog.follow.course import follow_track
+from selecttta_welllog.follow.slant import askew
 from selecttta_welllog.plan.notation import Curve, Track, require_picks
 from selecttta_welllog.plan.scales import DepthTies
 from selecttta_welllog.results import TracedTrack
-from selecttta_welllog.segment.segmenter import Segmenter
-from selecttta_welllog.trace.gridlines import weaken_grid_lines
+from selecttta_welllog.segment.segmenter import Maps, Segmenter
 
 MAX_LENGTH = 2000
 _DARK_ABOVE = 0.52
@@ -83,7 +84,14 @@ def cut_track(
         strip = cut_strip(scan.read, top, left, right, tilt)
     scan_rows = np.rint(strip.scan_rows(np.arange(len(strip.grey), dtype=float))).astype(int)
     in_course = scan_rows.clip(top, bottom - 1) - start
-    return Cut(strip, course.no_grid[in_course], course.lost[in_course] & follows)
+    lost = course.lost[in_course] | askew(strip) if follows else np.zeros(len(in_course), bool)
+    return Cut(strip, course.no_grid[in_course], lost)
+
+
+def _darkness(strip: Strip) -> tuple[Floats, Flags]:
+    """Each row's share of ink, and whether it has none."""
+    ink = ink_of(strip.grey)[:, LEFT_EDGE:RIGHT_EDGE]
+    return uniform_filter1d(ink.mean(1) / 255, 64), maximum_filter1d(ink.max(1), 16) < 40
 
 
 def read_track(
@@ -93,17 +101,25 @@ def read_track(
     strip, palette = cut.strip, Palette(cut.strip)
     inks = palette.inks_of(curves)
     require_picks(curves, inks)
+    darkness, blank = _darkness(strip)
     traces: dict[str, Trace] = {}
     repeats, passes = np.zeros(len(strip.grey), bool), []
+
+    def mirrored(which: Ink, ink: Pixels, rows: slice) -> Maps:
+        maps = segmenter.mirrored(ink[rows])
+        palette.wipe(which, maps.solid, maps.dashed, rows=rows)
+        return maps
+
     for each in dict.fromkeys(inks):
         ink, own = palette.separate(each), [c for c, its in zip(curves, inks, strict=True) if its == each]
         maps = segmenter(ink, sorted({curve.style for curve in own}), progress)
-        palette.wipe(each, *(style for view in maps for style in (view.solid, view.dashed)))
-        repeats |= find_repeats(weaken_grid_lines(np.maximum(maps[0].solid, maps[0].dashed), ink))
-        traces |= trace_curves(strip, ink, maps, own, least)
-        passes.append(maps[0].passes)
-    ink = ink_of(strip.grey)[:, LEFT_EDGE:RIGHT_EDGE]
-    darkness, blank = uniform_filter1d(ink.mean(1) / 255, 64), maximum_filter1d(ink.max(1), 16) < 40
+        palette.wipe(each, maps.solid, maps.dashed)
+        repeats |= find_repeats(np.maximum(maps.solid, maps.dashed), ink)
+        mirror = None if segmenter.settings.n_views == 0 else partial(mirrored, each, ink)
+        traces |= trace_curves(
+            Sheet.of(strip, ink, maps, own, mirror), strip, least, insist=not cut.lost.all()
+        )
+        passes.append(maps.passes)
     # In a track that is mostly black, the lighter parts are smears too.
     dark = darkness > (_DIM_ABOVE if np.median(darkness) > _DARK_ABOVE else _DARK_ABOVE)
     breaks = find_breaks(cut.no_grid, np.any([trace.doubt != Doubt.MISSING for trace in traces.values()], 0))

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -6,6 +7,8 @@ from PIL import Image
 
 import selecttta
 from selecttta.cli import main
+from selecttta_welllog.segment.segmenter import Segmenter
+from selecttta_welllog.segment.unet import UNet
 from selecttta_welllog.synthetic import GeneratedLog, Stroke, generate_log
 
 
@@ -30,6 +33,24 @@ class Logs:
     @staticmethod
     def pick(log: GeneratedLog, name: str, stroke: int, row: int) -> str:
         return f"{name}@{row}={log.left[row] + log.width * log.strokes[stroke].shape[row]:.0f}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _each_ink_is_segmented_once():
+    """Many tests read the same log with the shipped U-Net, which takes most of their time."""
+    segment, known = Segmenter.__call__, {}
+
+    def remembering(self, ink, styles, progress=False):
+        if not isinstance(self._model, UNet) or any(self._options.values()):
+            return segment(self, ink, styles, progress)
+        key = hash(ink.tobytes()), *styles, repr(self.settings), self._model.head.bias.sum().item()
+        if key not in known:
+            known[key] = segment(self, ink, styles, progress)
+        return deepcopy(known[key])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Segmenter, "__call__", remembering)
+        yield
 
 
 @pytest.fixture(scope="session")

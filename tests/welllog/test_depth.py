@@ -6,6 +6,8 @@ import pytest
 
 import selecttta
 from selecttta_welllog import curve_error
+from selecttta_welllog.follow import course
+from selecttta_welllog.follow.slant import Slant
 from selecttta_welllog.synthetic import Stroke, at_a_slant, photograph
 
 
@@ -22,29 +24,41 @@ def assert_on_depth(result, log):
     assert error.coverage > 0.97
 
 
-@pytest.mark.parametrize(("keystone", "sideways", "degrees"), [(0.3, 0, 0), (-0.25, 0.06, 2)])
-def test_a_slanted_photo_needs_only_two_ties(ruled, keystone, sideways, degrees):
-    log = photograph(ruled, 0)
+def slanted(log, keystone, sideways, degrees):
+    """The keywords for a photo of the log, and the photo's row at every 10 ft."""
+    log = photograph(log, 0)
     photo, matrix = at_a_slant(log.image, keystone, sideways, degrees)
     rows = np.arange(100, 2101, 100)
     left, middle, right = (
         cv2.perspectiveTransform(np.c_[log.left[rows] + x, rows][None], matrix)[0] for x in (0, 210, 420)
     )
-    ties = {middle[0, 1]: 900, middle[-1, 1]: 1100}
-    track = f"{left[0, 0]}:{right[0, 0]}@{middle[0, 1]}"
-    result = selecttta.digitize(photo, track=track, depth=ties, depth_unit="ft", curve="A::0:1")
-    assert result.ties.depth_at(middle[:, 1]) == pytest.approx(890 + rows / 10, abs=0.5)
-    assert_on_depth(result, log)
+    keywords = {"scan": photo, "depth": {middle[0, 1]: 900, middle[-1, 1]: 1100}, "depth_unit": "ft"}
+    return keywords | {"track": f"{left[0, 0]}:{right[0, 0]}@{middle[0, 1]}", "curve": "A::0:1"}, middle[:, 1]
+
+
+# In the first, one border stands upright, which makes it easy to follow that one alone.
+@pytest.mark.parametrize("slant", [(0.3, 0, 1.9), (-0.25, 0.06, 2)])
+def test_a_slanted_photo_needs_only_two_ties(ruled, slant):
+    keywords, rows = slanted(ruled, *slant)
+    result = selecttta.digitize(**keywords, n_views=0)
+    assert result.ties.depth_at(rows) == pytest.approx(np.arange(900, 1101, 10), abs=0.5)
+    assert_on_depth(result, ruled)
+
+
+def test_a_photo_whose_slant_is_missed_is_refused(ruled, monkeypatch):
+    monkeypatch.setattr(course, "find_slant", lambda read, top, bottom, edges: Slant(top, edges.left))
+    with pytest.raises(selecttta.InputError, match="borders were lost"):
+        selecttta.digitize(**slanted(ruled, 0.3, 0, 5)[0], n_views=0)
 
 
 def test_stretched_paper_is_read_by_its_lines_unless_depth_is_to_be_linear(ruled):
     rows, columns = np.indices(ruled.image.shape, dtype=np.float32)
     image = cv2.remap(ruled.image, columns, rows + 15 * np.sin((rows - 100) * np.pi / 1000), cv2.INTER_LINEAR)
     job = {"track": "25:445", "depth": {100: 900, 2100: 1100}, "depth_unit": "ft", "curve": "A::0:1"}
-    result = selecttta.digitize(image, **job)
+    result = selecttta.digitize(image, n_views=0, **job)
     assert_on_depth(result, ruled)
     assert "depth follows the printed grid, up to 1.5" in str(result)
-    assert selecttta.digitize(image, linear_depth=True, **job).ties.rows == (100, 2100)
+    assert selecttta.digitize(image, linear_depth=True, n_views=0, **job).ties.rows == (100, 2100)
 
 
 @pytest.mark.parametrize(
@@ -56,4 +70,4 @@ def test_a_tie_that_the_grid_contradicts_is_refused(logs, ruled, ties):
 
 
 def test_right_ties_are_taken_though_they_were_read_roughly(logs, ruled):
-    assert_on_depth(logs.read(ruled, depth={101: 900, 1099: 1000, 2100: 1100}), ruled)
+    assert_on_depth(logs.read(ruled, depth={101: 900, 1099: 1000, 2100: 1100}, n_views=0), ruled)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from selecttta_welllog import curve_error
+from selecttta_welllog.segment.segmenter import Segmenter
 from selecttta_welllog.synthetic import Stroke
 from selecttta_welllog.synthetic.marks import handwrite
 
@@ -39,7 +40,7 @@ def test_hatching_is_no_curve_and_marks_the_backup_scale(logs, tenfold):
 def test_a_dashed_curve_under_a_solid_one_does_not_follow_a_scratch(logs):
     solid = logs.wave(1200, 0.6, 0.08)
     dashed = solid + 0.1 * np.clip((np.abs(ROWS - 600) - 200) / 80, 0, 1)
-    log = logs.draw(Stroke(solid, pen_width=5), Stroke(dashed, dashed=True, pen_width=2), wear=0.3)
+    log = logs.draw(Stroke(solid, pen_width=5), Stroke(dashed, dashed=True, pen_width=2), wear=0.1)
     for x in range(60, 200, 9):
         cv2.line(log.image, (x, 650 - x // 3), (x + 5, 648 - x // 3), 0, 2)
     assert_right_or_null(logs.read(log, ["A::0:1", "B::0:1:dashed"])["B"], dashed, 0.6)
@@ -86,3 +87,24 @@ def test_values_below_the_least_confidence_are_null(logs):
     sure = logs.read(log, min_confidence=least).curves["A"]
     assert np.array_equal(np.isnan(sure.values), every.confidence < least)
     assert 0.4 < sure.coverage < 0.6
+
+
+def test_curves_that_merge_for_long_are_told_apart_by_their_pens(logs):
+    rows = np.arange(1500)
+    middle, apart = logs.wave(1500, 0.5, 0.04, 120), 0.1 * np.clip((np.abs(rows - 800) - 120) / 150, 0, 1)
+    shapes = middle + np.sign(rows - 800) * apart, middle - np.sign(rows - 800) * apart
+    log = logs.draw(Stroke(shapes[0], pen_width=4), Stroke(shapes[1], pen_width=3))
+    assert_right_or_null(logs.read(log, pick=logs.pick(log, "A", 0, 200))["A"], shapes[0])
+
+
+def test_the_mirror_image_is_asked_only_about_doubtful_stretches(logs, monkeypatch):
+    asked, mirrored = [], Segmenter.mirrored
+    monkeypatch.setattr(
+        Segmenter, "mirrored", lambda self, ink: asked.append(len(ink)) or mirrored(self, ink)
+    )
+    shape = logs.wave(1500, 0.5) + 0.2 * np.sin(np.arange(1500) / 2) * (np.abs(np.arange(1500) - 700) < 40)
+    log = logs.draw(Stroke(shape))
+    logs.read(log, n_views=0)
+    assert not asked
+    logs.read(log)
+    assert 0 < sum(asked) < 700

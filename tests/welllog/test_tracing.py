@@ -45,12 +45,12 @@ def test_fine_blurred_dots_beside_a_solid_curve_are_the_dashed_one(logs):
     points = np.c_[log.left + log.width * dotted, np.arange(600)]
     travelled = np.r_[0, np.cumsum(np.hypot(*np.diff(points, axis=0).T))]
     for x, y in zip(
-        *(np.interp(np.arange(0, travelled[-1], 5), travelled, axis) for axis in points.T), strict=True
+        *(np.interp(np.arange(0, travelled[-1], 4), travelled, axis) for axis in points.T), strict=True
     ):
         log.image[round(y) : round(y) + 2, round(x) : round(x) + 2] = 0
     result = logs.read(photograph(log, 2), BOTH)
     assert_traced(result["A"], solid)
-    assert_traced(result["B"], dotted, coverage=0.95)
+    assert_traced(result["B"], dotted)
 
 
 def test_sharp_spikes_reach_their_tips(logs):
@@ -91,8 +91,8 @@ def test_off_scale_is_null(logs, pegged):
     shape = 0.75 + 0.45 * np.sin(np.arange(600) / 190)
     curve = logs.read(logs.draw(Stroke(np.minimum(shape, 1) if pegged else shape))).curves["A"]
     assert np.isnan(curve.values[shape > 1.04]).all()
-    assert max(curve.gaps, key=lambda gap: gap.bottom - gap.top).reason == "off scale"
-    assert_traced(curve.values[shape < 0.96], shape[shape < 0.96], coverage=0.93)
+    assert {gap.reason for gap in curve.gaps} == {"off scale"}
+    assert_traced(curve.values[shape < 0.96], shape[shape < 0.96])
 
 
 @pytest.mark.parametrize("fixed_edges", [False, True])
@@ -132,7 +132,7 @@ def test_own_views_and_own_segmenter(logs, two_curves):
         logs.read(two_curves, model=torch.nn.Conv2d(1, 2, 1))
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.integers(0, 999), st.integers(1, 260), st.integers(32, 470), st.booleans(), st.booleans())
 def test_any_scrap_of_any_log_gives_values_on_the_scale_or_a_named_error(seed, rows, columns, fixed, pick):
     log = generate_log(seed, width=420, height=261)

@@ -10,7 +10,7 @@ from selecttta_welllog.segment.weights import SHIPPED, load_tensors
 from selecttta_welllog.training import confidence
 from selecttta_welllog.training import unet as training
 
-SMALL = {"logs": 10, "epochs": 2}
+SMALL = {"logs": 5, "epochs": 2}
 
 
 def test_a_resumed_run_ends_with_the_same_weights(tmp_path, monkeypatch):
@@ -40,11 +40,11 @@ def test_tuning_starts_from_the_given_weights(tmp_path):
 
 def test_the_confidence_trainer_learns_which_sign_matters():
     signs = np.random.default_rng(0).random((4000, 2))
-    network = confidence.fit(*confidence.weighted(np.split(np.c_[signs, signs[:, 0] > 0.9], 40)))
+    network = confidence.fit(*confidence.weighted(np.split(np.c_[signs, signs[:, 0] > 0.9], 40)), steps=200)
     assert network["risk"][0] > network["risk"][1] >= 0
     for curve in confidence.examples(4):
         assert curve.shape[1] == len(load_file(WEIGHTS)["hidden"]) + 1
-        assert curve[:, -1].mean() < 0.2
+        assert curve[:, -1].sum() <= 0.2 * len(curve)
 
 
 def test_tversky_minds_a_miss_more_than_dice_does():

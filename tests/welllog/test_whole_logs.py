@@ -235,14 +235,13 @@ def test_a_skewed_scan_is_read_along_its_depth_lines_in_every_track(logs, degree
 
 
 @pytest.mark.parametrize("rows", [8, 12, 25])
-def test_a_wrap_that_crosses_the_whole_track_within_a_few_rows_is_counted_or_null(logs, rows):
+def test_a_wrap_that_crosses_the_whole_track_within_a_few_rows_is_counted(logs, rows):
     shape = logs.wave(1200, 0.4, 0.02) + np.interp(
         range(1200), [401, 401 + rows, 803, 803 + rows], [0, 1, 1, 0]
     )
     values = logs.read(logs.draw(Stroke(shape, wraps=True)), backup="A:1:2")["A"]
     steady = np.abs(np.gradient(shape)) < 0.01
-    # The fastest wrap prints like a scratch, and may leave the lap in doubt.
-    assert_right(values[steady], shape[steady], coverage=0.95 if rows > 8 else 0.3)
+    assert_right(values[steady], shape[steady])
 
 
 def test_a_picked_curve_is_kept_along_a_grid_line_that_it_joins_and_leaves(logs):
@@ -265,7 +264,7 @@ def test_a_spike_through_a_quiet_curve_in_the_same_pen_stays_with_its_own(logs):
     picks = [logs.pick(log, name, index, 100) for index, name in enumerate("AB")]
     result = logs.read(log, ["A::0:1", "B::0:1"], pick=picks)
     for name, stroke in zip("AB", log.strokes, strict=True):
-        assert_right(result[name], stroke.shape, coverage=0.9)
+        assert_right(result[name], stroke.shape)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -4,8 +4,9 @@ import cv2
 import numpy as np
 from scipy.ndimage import binary_closing
 
-from selecttta_welllog.arrays import Flags, Pixels, runs
+from selecttta_welllog.arrays import Flags, Floats, Pixels, runs
 from selecttta_welllog.cut.strip import LEFT_EDGE, RIGHT_EDGE, TRACK_WIDTH
+from selecttta_welllog.trace.gridlines import STRAIGHT_LINE, grid_pixels
 
 _SHORTEST_GAP = TRACK_WIDTH // 10
 _MOST_GAPS = 12
@@ -18,8 +19,10 @@ _PEAK = 16
 _IN_STEP = 4
 
 
-def find_repeats(curves: Pixels) -> Flags:
-    """The rows of such gaps, given the probability (0 to 255) of any curve in a strip."""
+def find_repeats(curves: Pixels, ink: Pixels) -> Flags:
+    """The rows of such gaps, given the probability (0 to 255) of any curve in a strip, which this alters."""
+    on_grid = grid_pixels(curves, ink)
+    curves[on_grid] = curves[on_grid] * STRAIGHT_LINE
     curves = curves[:, LEFT_EDGE:RIGHT_EDGE]
     repeats = np.zeros(len(curves), bool)
     empty = binary_closing(curves.max(1) < 128, np.ones(9))
@@ -30,22 +33,32 @@ def find_repeats(curves: Pixels) -> Flags:
     cells = cv2.GaussianBlur(cells.astype(np.float32), (0, 0), 1.2)
     # Only a curve's wiggles tell where in the well it is.
     cells = cells - cv2.blur(cells, (1, 25))
+    power = np.r_[0, np.cumsum((cells**2).sum(1), dtype=float)]
+    norms = np.sqrt(power[_WINDOW:] - power[:-_WINDOW] + 1)
     for start, stop in gaps:
-        repeats[start:stop] = _seen_before(cells, stop // _CELL) or _seen_before(
-            cells[::-1], len(cells) - start // _CELL
+        below = range(stop // _CELL, len(norms), _WINDOW)[:_WINDOWS]
+        above = range(start // _CELL - _WINDOW, -1, -_WINDOW)[:_WINDOWS]
+        lags = (
+            np.array(
+                [lag for top in tops if (lag := _lag(cells, norms, top)) and abs(lag) > abs(top - tops[0])]
+            )
+            for tops in (below, above)
+        )
+        # Three windows on one side must each match a place on the other side, in step.
+        repeats[start:stop] = any(
+            np.sum(np.abs(side - lag) <= _IN_STEP) >= 3 and way * lag > 0
+            for way, side in zip((1, -1), lags, strict=True)
+            for lag in side
         )
     return repeats
 
 
-def _seen_before(cells: Pixels, gap: int) -> bool:
-    """Whether three windows just below the gap each match one place above it, in step, and no other place."""
-    lags = []
-    for top in range(gap, len(cells) - _WINDOW, _WINDOW)[:_WINDOWS]:
-        match = cv2.matchTemplate(cells, cells[top : top + _WINDOW], cv2.TM_CCORR_NORMED)[:, 0]
-        match[max(0, top - _PEAK) : top + _PEAK] = 0
-        best = int(match.argmax())
-        likeness = match[best]
-        match[max(0, best - _PEAK) : best + _PEAK] = 0
-        if best < gap and likeness > max(_ALIKE, 1.1 * match.max()):
-            lags.append(top - best)
-    return any(sum(abs(lag - other) <= _IN_STEP for other in lags) >= 3 for lag in lags)
+def _lag(cells: Pixels, norms: Floats, top: int) -> int | None:
+    """How far the window at `top` lies below the one other place that looks like it, if there is one."""
+    by_row = cells[top : top + _WINDOW] @ cells.T
+    match = sum(by_row[row, row : row + len(norms)] for row in range(_WINDOW)) / (norms * norms[top])
+    match[max(0, top - _PEAK) : top + _PEAK] = 0
+    best = int(match.argmax())
+    likeness = match[best]
+    match[max(0, best - _PEAK) : best + _PEAK] = 0
+    return top - best if likeness > max(_ALIKE, 1.1 * match.max()) else None

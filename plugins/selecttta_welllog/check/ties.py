@@ -5,12 +5,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, median_filter
 
 from selecttta import InputError
 from selecttta_welllog.arrays import extended
 from selecttta_welllog.cut.strip import Strip
-from selecttta_welllog.follow.depth_lines import DepthLines
+from selecttta_welllog.follow.depth_lines import DepthLines, find_depth_lines
 from selecttta_welllog.plan.scales import DepthTies
 
 # The depths that grids have between their lines.
@@ -18,7 +18,8 @@ _ROUND = np.array([0.1, 0.2, 0.25, 0.5, 1, 2, 2.5, 5, 10, 20, 25, 50, 100])
 _MISREAD_ROWS = 3
 _LABELLED_EVERY = 10
 _FEWEST_LINES = 8
-_SLANTED = 0.002
+_STRETCHED = 0.002
+_KINK, _KINKED_SHARE = 0.12, 0.1
 _NARROWING = 0.04
 _UNEVEN = 1.25
 
@@ -49,31 +50,35 @@ class _Span(NamedTuple):
         return abs(self.depth / per_line - self.lines)
 
 
-def on_grid(ties: DepthTies, lines: DepthLines | None) -> DepthTies:
-    """The ties, and one more on each depth line wherever the lines can be trusted to lie evenly in depth."""
+def refined(ties: DepthTies, strip: Strip) -> DepthTies:
+    """The ties, and more between them wherever the depth lines or the track's width show uneven depth."""
+    by_width, lines = _in_perspective(ties, strip), find_depth_lines(strip)
     if lines is None:
-        return ties
+        return by_width
     count_at = partial(extended, known_at=lines.rows, known=lines.counts)
     pairs = list(pairwise(zip(ties.rows, ties.depths, strict=True)))
-    spans = [_measure(lines, float(count_at(b[0]) - count_at(a[0])), a, b) for a, b in pairs]
+    spans = [_measure(lines, float(np.ptp(count_at(np.array([a[0], b[0]])))), a, b) for a, b in pairs]
     _refuse_contradictions([span for span in spans if span.counted and span.lines >= _FEWEST_LINES])
-    knots = dict(zip(ties.rows, ties.depths, strict=True))
+    knots = dict(zip(by_width.rows, by_width.depths, strict=True))
     for span, ((top, first), (bottom, _)) in zip(spans, pairs, strict=True):
         rows = np.linspace(top, bottom, max(2, round(span.lines) + 1))
-        even = (rows - top) / (bottom - top)
-        bend = gaussian_filter1d((count_at(rows) - count_at(top)) / span.lines - even, 0.7, mode="nearest")
+        expected = (by_width.depth_at(rows) - first) / span.depth
+        bend = np.subtract(count_at(rows), count_at(top)) / span.lines - expected
         # A count that gives a round depth for each line has not slipped. Without that proof, the lines are
-        # used only where the paper is plainly slanted or stretched.
+        # used only where the paper is plainly stretched, and the width says nothing.
         proven = span.counted and span.excess(span.round_depth) < min(0.5, span.slack - span.slips)
-        slanted = span.counted and not span.slips and np.abs(bend).max() > _SLANTED
-        if (proven or slanted) and np.abs(bend).max() * (bottom - top) > 1:
-            knots |= zip(
-                rows[1:-1].tolist(), (first + span.depth * (even + bend))[1:-1].tolist(), strict=True
-            )
+        stretched = span.counted and not span.slips and np.abs(bend).max() > _STRETCHED and by_width == ties
+        # Paper bends smoothly, and stray marks that are taken for lines do not lie so.
+        smooth = np.sum(np.abs(np.diff(bend, 2)) * span.lines > _KINK) <= _KINKED_SHARE * span.lines
+        bend = gaussian_filter1d(median_filter(bend, 3, mode="nearest"), 0.7, mode="nearest")
+        if (proven or stretched) and smooth and np.abs(bend).max() * (bottom - top) > 1:
+            depths = first + span.depth * (expected + bend)
+            knots = {row: depth for row, depth in knots.items() if not top < row < bottom}
+            knots |= zip(rows[1:-1].tolist(), depths[1:-1].tolist(), strict=True)
     return DepthTies(*zip(*sorted(knots.items()), strict=True))
 
 
-def in_perspective(ties: DepthTies, strip: Strip) -> DepthTies:
+def _in_perspective(ties: DepthTies, strip: Strip) -> DepthTies:
     """For a track that narrows steadily, as on a slanted photo, where its width tells its distance."""
     if len(strip.left) < 2:
         return ties

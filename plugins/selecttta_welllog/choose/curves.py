@@ -1,15 +1,17 @@
 """The curves of one ink, traced and judged together, and then corrected one pick at a time."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations
+from typing import NamedTuple
 
+import cv2
 import numpy as np
-from scipy.ndimage import binary_opening, label
+from scipy.ndimage import binary_opening, label, maximum_filter1d
 
 from selecttta import InputError
 from selecttta_welllog.arrays import Flags, Floats, Pixels, runs
-from selecttta_welllog.choose.confidence import LEAST_CONFIDENCE, judge, signs_of
+from selecttta_welllog.choose.confidence import LEAST_CONFIDENCE, judge, signs_of, with_opinion
 from selecttta_welllog.choose.tracer import MOSTLY_SEVERAL, Tracer
 from selecttta_welllog.choose.traces import Doubt, Draft, Trace
 from selecttta_welllog.cut.strip import Strip, to_fraction
@@ -23,7 +25,11 @@ _FIRST_REACH, _WINDOW_END = 1500, 200
 _SAME_PLACE = 0.02
 _REJOINED = np.ones(17)
 _LEAP = 0.1
+_HINTED = 6
 _ALL_READ = 0.98
+# A second opinion is sought where the chance lies between these for some rows on end.
+_HOPELESS, _SURE, _LASTING, _RUN_UP = 0.6, 0.99, np.ones(9), 150
+_ANCHOR_EVERY = 100
 
 
 def tracers(maps: Maps, ink: Pixels, dashed: Collection[bool]) -> dict[bool, Tracer]:
@@ -36,7 +42,14 @@ def tracers(maps: Maps, ink: Pixels, dashed: Collection[bool]) -> dict[bool, Tra
 def trace_alone(tracer: Tracer, picks: Sequence[Point] = (), others: Sequence[Point] = ()) -> Trace:
     """One curve, with no second opinion and no regard to other curves."""
     draft = tracer.trace(picks, others)
-    return judge(draft, signs_of(draft, None, [], tracer.own, tracer.ink), LEAST_CONFIDENCE)
+    return judge(draft, signs_of(draft, [], tracer.own, tracer.ink), LEAST_CONFIDENCE)
+
+
+class Reading(NamedTuple):
+    """A curve before it is judged."""
+
+    draft: Draft
+    signs: Floats
 
 
 @dataclass(frozen=True)
@@ -45,82 +58,130 @@ class Sheet:
 
     curves: Sequence[Curve]
     ink: Pixels
-    views: Sequence[Mapping[bool, Tracer]]
-    """The tracers of the mixed maps, and then those of a second opinion, if there is one."""
+    tracers: Mapping[bool, Tracer]
     given_laps: Mapping[str, Floats]
+    mirror: Callable[[slice], Maps] | None
+    """Gives the maps of some rows of the whole strip as another view sees them."""
     top: int = 0
 
     @classmethod
-    def of(cls, strip: Strip, ink: Pixels, maps: Sequence[Maps], curves: Sequence[Curve]) -> "Sheet":
+    def of(
+        cls,
+        strip: Strip,
+        ink: Pixels,
+        maps: Maps,
+        curves: Sequence[Curve],
+        mirror: Callable[[slice], Maps] | None = None,
+    ) -> "Sheet":
         given_laps = {curve.name: np.full(len(ink), np.nan) for curve in curves}
         for curve in curves:
             for stretch, lap in curve.laps:
                 given_laps[curve.name][strip.between(*stretch)] = lap
         styles = {curve.dashed for curve in curves}
-        return cls(curves, ink, [tracers(each, ink, styles) for each in maps], given_laps)
+        # Fine dots pass for a solid line. Where the declared dashed curve is unseen, hints of it count more.
+        if len(styles) == 2 and np.mean(maps.dashed.max(1) > 150) < MOSTLY_SEVERAL:
+            maps, seen = _more_dashed(maps), mirror
+            mirror = None if seen is None else lambda rows: _more_dashed(seen(rows))
+        return cls(curves, ink, tracers(maps, ink, styles), given_laps, mirror)
 
     def __getitem__(self, rows: slice) -> "Sheet":
-        views = [{style: tracer[rows] for style, tracer in view.items()} for view in self.views]
+        parts = {style: tracer[rows] for style, tracer in self.tracers.items()}
         given_laps = {name: laps[rows] for name, laps in self.given_laps.items()}
-        return Sheet(self.curves, self.ink[rows], views, given_laps, rows.start)
+        return Sheet(self.curves, self.ink[rows], parts, given_laps, self.mirror, rows.start)
 
     def like(self, curve: Curve) -> list[Curve]:
         return [other for other in self.curves if other.dashed == curve.dashed and other is not curve]
 
     def inside(self, points: Sequence[Point]) -> list[Point]:
-        return [(row - self.top, column) for row, column in points if 0 <= row - self.top < len(self.ink)]
+        return _within(points, self.top, self.top + len(self.ink))
 
-    def drafts(self, curve: Curve, picks: Picks) -> list[Draft]:
-        """One from each view."""
-        own = self.inside(picks[curve.name])
-        others = self.inside([point for other in self.like(curve) for point in picks[other.name]])
-        wraps = (1 if curve.backup else -1) * any(
-            bool(c.backup) != bool(curve.backup) for c in self.like(curve)
-        )
-        laps = self.given_laps[curve.name]
-        first, *second = (
-            view[curve.dashed].trace(own, others, curve.backup_offset, wraps, laps) for view in self.views
-        )
-        # Which of like curves a stroke belongs to must hold in every view.
-        chance = np.prod([draft.curve_chance for draft in (first, *second)], axis=0)
-        return [first._replace(curve_chance=chance), *second]
+    def read(self, curves: Sequence[Curve], picks: Picks, places: Mapping[str, Floats]) -> dict[str, Reading]:
+        """Trace some of the curves. `places` are those of the curves that are known already."""
+        picks = {name: self.inside(points) for name, points in picks.items()}
+        drafts = {
+            c.name: self.tracers[c.dashed].trace(
+                *self._guides(c, picks), c.backup_offset, self.given_laps[c.name]
+            )
+            for c in curves
+        }
+        places = {**places, **{name: draft.place for name, draft in drafts.items()}}
+        readings = {}
+        for curve in curves:
+            others = [place for name, place in places.items() if name != curve.name]
+            signs = signs_of(drafts[curve.name], others, self.tracers[curve.dashed].own, self.ink)
+            readings[curve.name] = Reading(drafts[curve.name], signs)
+        if self.mirror:
+            self._ask_again(readings, picks, self.mirror)
+        for one, other in (
+            (drafts[a.name], drafts[b.name]) for a in curves for b in self.like(a) if b in curves
+        ):
+            # A stroke that may be another curve's is no surer than that curve is of its own.
+            claimed = np.abs(other.rival - one.place) < _SAME_PLACE
+            np.minimum(one.curve_chance, other.curve_chance, out=one.curve_chance, where=claimed)
+        return readings
 
-    def signs(self, curve: Curve, drafts: Sequence[Draft], places: Mapping[str, Floats]) -> Floats:
-        others = [place for name, place in places.items() if name != curve.name]
-        second = drafts[1] if len(drafts) > 1 else None
-        return signs_of(drafts[0], second, others, self.views[0][curve.dashed].own, self.ink)
+    def _guides(self, curve: Curve, picks: Picks) -> tuple[Sequence[Point], list[Point], int]:
+        """The curve's points, those of like curves, and whether wraps speak for it or for them."""
+        others = [point for other in self.like(curve) for point in picks.get(other.name, ())]
+        only = any(bool(other.backup) != bool(curve.backup) for other in self.like(curve))
+        return picks[curve.name], others, (1 if curve.backup else -1) * only
+
+    def _anchors(self, curve: Curve, draft: Draft, chance: Floats) -> list[Point]:
+        """Points that are sure, and not merely because the like curve is so close that either would do."""
+        rows = np.flatnonzero(binary_opening(chance >= _SURE, _LASTING))[::_ANCHOR_EVERY].tolist()
+        points = ((row, round(draft.path.centre[row])) for row in rows)
+        return list(filter(self.tracers[curve.dashed].stands_alone, points))
+
+    def _ask_again(
+        self, readings: Mapping[str, Reading], picks: Picks, mirror: Callable[[slice], Maps]
+    ) -> None:
+        """Trace the doubtful stretches on another view, from the sure rows around them, and note its dissent.
+
+        Mixing hides that views disagree, and gives none to a tile whose pixels are sure.
+        """
+        curves = [curve for curve in self.curves if curve.name in readings]
+        known, asked = {}, np.zeros(len(self.ink), bool)
+        for curve in curves:
+            chance = judge(*readings[curve.name], least=0).confidence
+            doubtful = binary_opening((chance > _HOPELESS) & (chance < _SURE), _LASTING)
+            known[curve.name] = list(picks[curve.name])
+            if picks[curve.name]:
+                known[curve.name] += self._anchors(curve, readings[curve.name].draft, chance)
+                # Which curve is meant can only be told from the nearest points at which it is known.
+                between = np.searchsorted(sorted(row for row, _ in known[curve.name]), np.arange(len(chance)))
+                doubtful = np.isin(between, between[doubtful])
+            asked |= doubtful
+        for start, stop in runs(maximum_filter1d(asked, 2 * _RUN_UP + 1)):
+            rows = slice(start, stop)
+            anchors = {name: _within(points, start, stop) for name, points in known.items()}
+            view = tracers(mirror(slice(self.top + start, self.top + stop)), self.ink[rows], self.tracers)
+            for curve in (c for c in curves if anchors[c.name] or not picks[c.name]):
+                draft, signs = readings[curve.name]
+                second = view[curve.dashed].opinion(*self._guides(curve, anchors))
+                with_opinion(signs, draft, second, rows)
+                draft.curve_chance[rows] = np.minimum(draft.curve_chance[rows], second.chance)
 
     def opening_picks(self, picks: Picks) -> dict[str, list[Point]]:
         """Each curve's first pick, if it takes one to tell which curve is meant."""
         needed = (
             c
             for c in self.curves
-            if picks[c.name] and (self.like(c) or self.views[0][c.dashed].mostly_several)
+            if picks[c.name] and (self.like(c) or self.tracers[c.dashed].sampled().mostly_several)
         )
         return {name: [] for name in picks} | {curve.name: [picks[curve.name][0]] for curve in needed}
 
 
 def trace_curves(
-    strip: Strip,
-    ink: Pixels,
-    maps: Sequence[Maps],
-    curves: Sequence[Curve],
-    least: float = LEAST_CONFIDENCE,
-    *,
-    insist: bool = True,
+    sheet: Sheet, strip: Strip, least: float = LEAST_CONFIDENCE, *, insist: bool = True
 ) -> dict[str, Trace]:
     """Trace each curve through its picks. If we `insist`, a pick on no curve or a missing one is an error."""
-    sheet = Sheet.of(strip, ink, maps, curves)
-    landed = land_picks(strip, sheet, insist)
+    curves, landed = sheet.curves, land_picks(strip, sheet, insist)
     used = sheet.opening_picks({c.name: [point for curve, point in landed if curve is c] for c in curves})
-    drafts = {curve.name: sheet.drafts(curve, used) for curve in curves}
-    places = {name: each[0].place for name, each in drafts.items()}
     traces = {}
-    for curve in curves:
-        draft, picked = drafts[curve.name][0], [row for row, _ in used[curve.name]]
+    for curve, (draft, signs) in zip(curves, sheet.read(curves, used, {}).values(), strict=True):
         if insist:
             _refuse_several(strip, curve, draft)
-        traces[curve.name] = judge(draft, sheet.signs(curve, drafts[curve.name], places), least, picked)
+        traces[curve.name] = judge(draft, signs, least, [row for row, _ in used[curve.name]])
     pairs = [(one.name, other.name) for one, other in permutations(curves, 2) if one.dashed == other.dashed]
     for name, rows in [(one, traces[one].coincides_with(traces[other])) for one, other in pairs]:
         traces[name] = traces[name].without(rows, Doubt.AMBIGUOUS)
@@ -136,7 +197,7 @@ def land_picks(strip: Strip, sheet: Sheet, insist: bool) -> list[tuple[Curve, Po
     landed = []
     given = [(pick, curve) for curve in sheet.curves for pick in curve.picks]
     for (spot, _), curve in sorted(given, key=lambda each: each[0].order):
-        if point := sheet.views[0][curve.dashed].nearest_stroke(strip.locate(*spot)):
+        if point := sheet.tracers[curve.dashed].nearest_stroke(strip.locate(*spot)):
             landed.append((curve, point))
         elif insist:
             raise InputError(
@@ -164,10 +225,9 @@ def _corrected(
     while True:
         rows = slice(max(0, row - reach), min(height, row + reach))
         part, old = sheet[rows], whole[rows]
-        drafts = part.drafts(curve, picks)
         places = {c.name: traces[c.name].place[rows] for c in sheet.curves if c.dashed != curve.dashed}
         picked = [at for at, _ in part.inside(picks[curve.name])]
-        new = judge(drafts[0], part.signs(curve, drafts, places), least, picked)
+        new = judge(*part.read([curve], picks, places)[curve.name], least, picked)
         agree = np.abs(new.guess + new.lap - old.place - old.lap) < _SAME_PLACE
         apart = _run_at(~binary_opening(agree, _REJOINED), row - rows.start)
         gained = apart & new.read
@@ -195,6 +255,15 @@ def _corrected(
         taken &= ~both | lost
         changed[name] = traces[name].patched(lost, theirs.without(lost, Doubt.AMBIGUOUS), rows.start)
     return changed | {curve.name: whole.patched(taken, new, rows.start)}
+
+
+def _more_dashed(maps: Maps) -> Maps:
+    dashed = np.minimum(cv2.convertScaleAbs(maps.dashed, alpha=_HINTED), maps.solid // 2 + maps.dashed)
+    return maps._replace(solid=maps.solid - (dashed - maps.dashed), dashed=dashed)
+
+
+def _within(points: Sequence[Point], start: int, stop: int) -> list[Point]:
+    return [(row - start, column) for row, column in points if start <= row < stop]
 
 
 def _run_at(flags: Flags, row: int) -> Flags:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import binary_erosion, maximum_filter1d, uniform_filter1d
 from scipy.special import softmax
 
-from selecttta_welllog.arrays import Floats, both_ways
+from selecttta_welllog.arrays import Floats, Ints, both_ways, runs
 from selecttta_welllog.choose.strands import Strands, cut_steps
 from selecttta_welllog.choose.weaver import hypotheses, scores, shipped_layers, weigh
 from selecttta_welllog.cut.strip import LEFT_EDGE, RIGHT_EDGE
@@ -21,6 +21,9 @@ _SURE, _CERTAIN = 0.9, 0.995
 _CLOSE = 18
 _RUN_UP = 48
 _SPARE_ROW = 0.02
+_PEN_ROWS, _PEN_ODDS = 64, 1.5
+_LEAST_CONTRAST = 0.1
+_FEWEST_BLOCKS, _KNOWN_BLOCKS = 5, 30
 
 
 class Choice(NamedTuple):
@@ -61,6 +64,8 @@ def _wrap_evidence(strands: Strands) -> Floats:
 def _chance(strands: Strands, evidence: Floats) -> Floats:
     """[strand, row]: the chance that the curve is there."""
     first = _from_picks(strands, evidence)
+    if (by_pen := _pen_evidence(strands, first, np.flatnonzero(evidence.max(0) >= _PICKED))).any():
+        return _from_picks(strands.mirrored(), np.where(evidence == 0, by_pen, evidence))
     # A second opinion comes from the mirror image. It starts from the furthest rows that are certain, and so
     # knows the curve's looks before it passes the pick.
     certain = np.flatnonzero(binary_erosion((first * strands.clear).max(0) > _CERTAIN, np.ones(9)))
@@ -68,6 +73,40 @@ def _chance(strands: Strands, evidence: Floats) -> Floats:
     for row in np.r_[certain[:1], certain[-1:]]:
         evidence[first[:, row].argmax(), row] = _PICKED
     return (first + _from_picks(strands.mirrored(), evidence)) / 2
+
+
+def _pen_evidence(strands: Strands, chance: Floats, picked: Ints) -> Floats:
+    """[strand, row]. If this curve is the wider or the plainer of two near its picks, it stays so.
+
+    The two are compared within the same rows, where fading and bleeding affect them alike.
+    """
+    evidence, pair = np.zeros(chance.shape), strands.path[:2]
+    slow = np.abs(np.gradient(pair.centre, axis=1)) < 2
+
+    def traits(strand: int, rows: Ints) -> Floats:
+        # Whatever else a stroke meets can only widen it.
+        widths = np.sort(strands.pen[strand, rows[slow[strand, rows]], 0])
+        return np.array([widths[len(widths) // 5], pair.own[strand, rows].mean()])
+
+    blocks = [
+        rows
+        for start, stop in runs(strands.clear[0] & strands.clear[1])
+        for rows in np.array_split(np.arange(start, stop), 1 + (stop - start) // _PEN_ROWS)
+        # A straight stroke may lie on a grid line.
+        if slow[:, rows].sum(1).min() > _PEN_ROWS / 5 and np.ptp(pair.centre[:, rows], axis=1).min() > 2
+    ]
+    middles = np.array([rows[len(rows) // 2] for rows in blocks], int)
+    sides = chance[0, middles] - chance[1, middles]
+    nearest = np.abs(middles[:, None] - picked).min(1).argsort()
+    if len(known := nearest[np.abs(sides[nearest]) > _SURE][:_KNOWN_BLOCKS]) < _FEWEST_BLOCKS:
+        return evidence
+    contrasts = np.array([traits(0, rows) - traits(1, rows) for rows in blocks])
+    own = contrasts[known] * np.sign(sides[known, None])
+    usual = np.median(own, axis=0)
+    telling = (np.abs(usual) > _LEAST_CONTRAST) & (np.mean(own * usual > 0, axis=0) > 0.85)
+    for rows, odds in zip(blocks, (contrasts[:, telling] / usual[telling]).clip(-1, 1).sum(1), strict=True):
+        evidence[:2, rows] = np.array([[odds], [-odds]]) * _PEN_ODDS / _PEN_ROWS
+    return evidence
 
 
 def _from_picks(strands: Strands, evidence: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import label, uniform_filter1d
 from scipy.special import softmax
 
-from selecttta_welllog.arrays import Flags, Floats, Ints, Pixels, both_ways, runs
+from selecttta_welllog.arrays import Flags, Floats, Ints, Pixels, blocks, both_ways, runs
 from selecttta_welllog.cut.strip import LEFT_EDGE, RIGHT_EDGE, TRACK_WIDTH, to_fraction
 from selecttta_welllog.trace.paths import FAINTEST, Path, apart
 
@@ -148,8 +148,7 @@ def _hatching(path: Path, strokes: Pixels, ink: Pixels, side: float) -> tuple[Fl
     that have room for them and none."""
     columns = np.arange(LEFT_EDGE + _PEN, RIGHT_EDGE - _PEN)
     sums = []
-    for start in range(0, len(ink), 4096):
-        rows = slice(start, start + 4096)
+    for rows in blocks(len(ink)):
         behind = columns < path.low[rows, None] - 6 if side > 0 else columns > path.high[rows, None] + 6
         behind &= cv2.dilate(strokes[rows], np.ones((9, 9), np.uint8))[:, columns] < 50
         across, down = (
@@ -176,7 +175,7 @@ def _sweep(strokes: Pixels, tail: float, head: float) -> int:
         length = TRACK_WIDTH + way * (head - tail)
         route = np.rint(tail - LEFT_EDGE + way * np.arange(8, length - 8)).astype(int)
         laps, columns = np.divmod(route, TRACK_WIDTH)
-        if length > TRACK_WIDTH / 3 and np.ptp(laps) and inked[columns].mean() > 0.7:
+        if length > TRACK_WIDTH / 3 and np.ptp(laps) and inked[columns].mean() > 0.6:
             fifths = [np.median(part) for part in np.array_split(rows[columns[inked[columns]]], 5)]
             if fifths[-1] - fifths[0] > 1.5 and np.diff(fifths).min() > -0.3:
                 return way

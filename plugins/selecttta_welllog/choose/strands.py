@@ -20,7 +20,7 @@ _CUTS = 64 * (3 ** np.arange(9) - 1) // 2
 _NEAR = 16
 _LOOK_AHEAD = 96
 _SLOPE_ROWS = np.array([2, 5, 14])
-_LONGEST_MERGE = 400
+_LONGEST_MERGE = 600
 
 
 @dataclass(frozen=True)
@@ -116,26 +116,27 @@ def cut_steps(strands: Strands) -> Steps:
         np.minimum(to_other(start, above), to_other(start, start)) > _NEAR
     )
     looks, weights = _looks(strands, joined)
-    moments = (
-        weights[:, :, None] * clear[..., None, None] * np.stack([np.ones_like(looks), looks, looks**2], 2)
-    )
+    weights *= clear[..., None]
     lengths = (stop - start)[:, None]
     window = np.minimum(last[:, start].T + 1 - start[:, None], np.maximum(lengths, _LOOK_AHEAD))
-    totals = np.cumsum(
-        np.dstack([moments[:, :, 0], moments[:, :, 1], path.own, path.other]), axis=1, dtype=float
-    )
-    totals = np.pad(totals, ((0, 0), (1, 0), (0, 0)))
-    weight, total, strength = np.split(
-        totals[strand, start[:, None] + window] - totals[strand, start[:, None]],
-        [len(LOOKS), 2 * len(LOOKS)],
-        2,
-    )
+
+    def ahead_of(values: Floats) -> Floats:
+        totals = np.zeros((count, height + 1, values.shape[2]))
+        np.cumsum(values, axis=1, out=totals[:, 1:])
+        return np.asarray(totals[strand, start[:, None] + window] - totals[strand, start[:, None]])
+
+    weight, total = ahead_of(weights), ahead_of(weights * looks)
+    strength = ahead_of(np.dstack([path.own, path.other]))
     sizes = _squeezed(np.dstack([weight[..., 0], window, lengths + 0 * window]))
     ahead = np.dstack([total / weight.clip(1e-3), sizes, strength / window[..., None]])
     # Rows count the less, the further they are from the end of their step.
     age = np.repeat(np.r_[bounds[1:], height], np.diff(np.r_[bounds, height])) - row
-    fading = np.exp(-age[:, None] / _MEMORY_ROWS).astype(np.float32)[:, :, None, None]
-    remembered = np.add.reduceat(moments[:, :, None] * fading, bounds, axis=1)[:, seen].swapaxes(0, 1)
+    remembered = np.empty((len(start), count, len(_MEMORY_ROWS), 3, len(LOOKS)), np.float32)
+    for memory, rows in enumerate(_MEMORY_ROWS):
+        moment = weights * np.exp(-age / rows).astype(np.float32)[:, None]
+        for power in range(3):
+            remembered[:, :, memory, power] = np.add.reduceat(moment, bounds, axis=1)[:, seen].swapaxes(0, 1)
+            moment *= looks
     kept = np.exp(-(lengths * clear[:, start].T)[..., None] / _MEMORY_ROWS)[..., None, None]
     return Steps(
         start, stop, clear[:, start].T, end(start, 1), end(stop - 1, -1), held, remembered, kept, ahead
@@ -168,10 +169,10 @@ def _looks(strands: Strands, joined: Flags) -> tuple[Floats, Floats]:
 
 def pen_of(path: Path, ink: Pixels) -> Floats:
     """[row, 2]: the logarithms of the stroke's width and darkness."""
-    slope = np.gradient(path.centre)
-    across = np.arange(-7, 8) / np.hypot(1, slope)[:, None]
-    rows = np.rint(np.arange(len(ink))[:, None] - across * slope[:, None]).astype(int).clip(0, len(ink) - 1)
-    section = ink[rows, np.rint(path.centre[:, None] + across).astype(int).clip(0, STRIP_WIDTH - 1)]
+    slope, section = np.gradient(path.centre), np.empty((len(ink), 15), np.uint8)
+    for offset, across in enumerate(step / np.hypot(1, slope) for step in range(-7, 8)):
+        rows = np.rint(np.arange(len(ink)) - across * slope).astype(int).clip(0, len(ink) - 1)
+        section[:, offset] = ink[rows, np.rint(path.centre + across).astype(int).clip(0, STRIP_WIDTH - 1)]
     # Ink counts from the middle outwards only while it gets no darker, which leaves out nearby grid lines.
     mass = sum(np.minimum.accumulate(half, axis=1).sum(1) for half in (section[:, 7:], section[:, 6::-1]))
     darkness = section[:, 6:9].max(1) + 1.0

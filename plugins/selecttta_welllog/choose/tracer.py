@@ -13,14 +13,14 @@ from scipy.ndimage import (
     uniform_filter1d,
 )
 
-from selecttta_welllog.arrays import Flags, Floats, Pixels, runs
+from selecttta_welllog.arrays import Flags, Floats, Ints, Pixels, blocks, runs, where_above
 from selecttta_welllog.choose.identity import PICK_REACH, choose_among
 from selecttta_welllog.choose.laps import count_laps, round_the_edge
 from selecttta_welllog.choose.strands import Strands
-from selecttta_welllog.choose.traces import Doubt, Draft
+from selecttta_welllog.choose.traces import Doubt, Draft, Opinion
 from selecttta_welllog.cut.strip import LEFT_EDGE, RIGHT_EDGE, to_fraction
 from selecttta_welllog.plan.scales import EDGE_SLACK
-from selecttta_welllog.trace.gridlines import STRAIGHT_LINE, along_lines, line_through, weaken_grid_lines
+from selecttta_welllog.trace.gridlines import STRAIGHT_LINE, along_lines, grid_pixels, line_through, weakened
 from selecttta_welllog.trace.paths import Path, Point, find_path
 from selecttta_welllog.trace.strays import (
     borrowed_rows,
@@ -28,6 +28,7 @@ from selecttta_welllog.trace.strays import (
     clean,
     on_strokes,
     under_other_style,
+    without_detours,
     without_far_lines,
     without_loose_ends,
 )
@@ -40,6 +41,8 @@ _SNAP = 12
 _MOST_CURVES = 4
 _PEGGED_ROWS = 16
 _UNSEEN = 0.9
+_MOSTLY_SEEN = 0.5
+_SAMPLED_PIECES = 6
 
 
 class Tracer:
@@ -58,19 +61,30 @@ class Tracer:
         paths, rivalry = self._unpicked
         return len(paths) > 1 and bool(rivalry.sum() >= MOSTLY_SEVERAL * paths[0].present.sum())
 
+    def sampled(self) -> "Tracer":
+        """Pieces from all along a long strip, which tell as well as the whole what it mostly holds."""
+        pieces = blocks(len(self.ink))
+        if (step := len(pieces) // _SAMPLED_PIECES) < 2:
+            return self
+        layers = self.own, self._other, self.ink
+        return Tracer(*(np.vstack([pixels[rows] for rows in pieces[step // 2 :: step]]) for pixels in layers))
+
     @cached_property
+    def _on_grid(self) -> tuple[Ints, Ints]:
+        return grid_pixels(self.own, self.ink)
+
     def _weakened(self) -> Pixels:
-        return weaken_grid_lines(self.own, self.ink)
+        return weakened(self.own, self._on_grid)
 
     @cached_property
     def _unpicked(self) -> tuple[list[Path], Flags]:
-        return _find_curves(self._weakened, self._other)
+        paths, rivalry = _find_curves(self._weakened(), self._other)
+        return [without_detours(paths[0], self.own, self._other), *paths[1:]], rivalry
 
     @cached_property
     def _candidates(self) -> list[Path]:
         """A picked curve is followed by its continuity and its looks, so it may run along the grid."""
-        same = np.array_equal(self.own, self._weakened)
-        return (self._unpicked if same else _find_curves(self.own, self._other))[0]
+        return (_find_curves(self.own, self._other) if len(self._on_grid[0]) else self._unpicked)[0]
 
     def strands(self, picks: Sequence[Point]) -> Strands:
         """The strokes that a picked curve may be made of, with those that only a pick finds."""
@@ -103,8 +117,8 @@ class Tracer:
         self,
         picks: Sequence[Point] = (),
         others: Sequence[Point] = (),
-        backup_offset: float | None = None,
         wraps: int = 0,
+        backup_offset: float | None = None,
         given_laps: Floats | None = None,
     ) -> Draft:
         """Trace the curve that passes the `picks`; see `choose_among` for those, `others` and `wraps`.
@@ -113,7 +127,7 @@ class Tracer:
         `given_laps` overrule the count, except where they are NaN.
         """
         candidates = np.full((len(self.ink), 2), np.nan)
-        rival, picked = None, [row for row, _ in picks]
+        picked = [row for row, _ in picks]
         if picks:
             path, chance, rival = choose_among(self.strands([*picks, *others]), picks, others, wraps)
             path, rival = self._told_from_grid(bridge(path), picked), bridge(rival)
@@ -126,16 +140,17 @@ class Tracer:
             elif len(paths) > 1:
                 path, chance = self._past_rivals()
             chance = chance * ~borrowed_rows(path, self.own, self._other)
+            rival = path.where(np.zeros_like(path.present))
         path = under_other_style(path, self.own, self._other)
 
         # Strokes that sweep round the track are not this curve's, if only another has a backup scale.
         strokes = None if wraps < 0 else np.maximum(self.own, self._other)
         count = partial(count_laps, strokes=strokes, ink=self.ink, backup_offset=backup_offset, picked=picked)
         laps, lap_chance = count(path)
-        if rival is not None:
+        contested = rival.present & (rival.centre != path.centre)
+        if contested.any():
             # Two strokes side by side may be a whole lap apart.
-            apart = rival.present & (rival.centre != path.centre) & (count(rival)[0] != laps)
-            chance = np.where(apart, np.minimum(chance, 0.5), chance)
+            chance = np.where(contested & (count(rival)[0] != laps), np.minimum(chance, 0.5), chance)
         centre = _sharpen(path)
         # On a tenfold backup scale, a curve does not come back in at the other edge.
         if np.isclose(abs(backup_offset or 1), 1):
@@ -154,7 +169,26 @@ class Tracer:
         if backup_offset and abs(backup_offset) < 0.99:
             # A tenfold backup repeats the main scale in its first tenth, where its pen may merely rest.
             doubt[(laps != 0) & (np.abs(place + backup_offset - 0.5) < 0.5 + EDGE_SLACK)] = Doubt.OFF_SCALE
-        return Draft(path, place, laps, chance, lap_chance, doubt, candidates)
+        rival_place = np.where(contested, to_fraction(rival.centre), np.nan)
+        return Draft(path, place, laps, chance, lap_chance, doubt, candidates, rival_place)
+
+    def opinion(self, anchors: Sequence[Point], others: Sequence[Point], wraps: int) -> Opinion:
+        """Where a curve runs between the points at which it is known; or with none, the clearest curve."""
+        if anchors:
+            strands = self.strands([*anchors[:1], *others[:1]])
+            path, chance, _ = choose_among(strands, anchors, others, wraps)
+        else:
+            path, chance = self._unpicked[0][0], np.ones(len(self.ink))
+        path = under_other_style(bridge(path), self.own, self._other)
+        # Where this view has lost the curve altogether, it knows nothing of its identity.
+        place = np.where(path.present, to_fraction(_sharpen(path)), np.nan)
+        return Opinion(place, np.where(path.present, chance, 1))
+
+    def stands_alone(self, point: Point) -> bool:
+        """Whether just one stroke passes near the point, and goes on by itself for some rows."""
+        rows, columns = (slice(max(0, at - 2 * _SNAP), at + 2 * _SNAP + 1) for at in point)
+        strokes = np.diff(self.own[rows, columns] > 100, prepend=False, append=False).sum(1) // 2
+        return bool(strokes.max() == 1)
 
     def nearest_stroke(self, point: Point) -> Point | None:
         """Where a pick lands: on the nearest stroke within reach, a straight or a misjudged one included."""
@@ -172,9 +206,9 @@ class Tracer:
         """The other style's tracer. Fine dots can pass for a solid line, so if this style has just one curve,
         its other strokes go to the other style wherever they bear a hint of it, there or nearby."""
         own, other = self._other.copy(), self.own.copy()
-        if len(paths := self._unpicked[0]) == 1:
-            path = paths[0]
-            rows, columns = np.divmod(np.flatnonzero(other > 25), own.shape[1])
+        if not self.mostly_several:
+            path = self._unpicked[0][0]
+            rows, columns = where_above(other, 25)
             spare = path.present[rows] & ((columns < path.low[rows] - 2) | (columns > path.high[rows] + 2))
             at = rows[spare], columns[spare]
             hints, strokes = (
@@ -190,10 +224,15 @@ class Tracer:
     def _told_from_grid(self, path: Path, picked: Sequence[int]) -> Path:
         """A picked curve keeps a straight stretch that is picked, or that joins two parts of it."""
         path = along_lines(without_far_lines(path, picked), self.own, self.ink)
-        own = self._weakened[np.arange(len(path.own)), np.rint(path.centre).astype(int)] / 255
+        own = self._weakened()[np.arange(len(path.own)), np.rint(path.centre).astype(int)] / 255
         firm = without_loose_ends(replace(path, own=own), []).present
         for start, stop in runs(path.present & ~firm):
             firm[start:stop] = any(start <= row < stop for row in picked)
+        for start, stop in runs(~firm):
+            rows = slice(start - 1, stop + 1)
+            if start > 0 and stop < len(firm) and path.present[rows].mean() > _MOSTLY_SEEN:
+                steps = np.abs(np.diff(path.centre[rows][path.present[rows]]))
+                firm[rows] |= path.present[rows] & (steps.max() <= _SNAP)
         return path.where(firm)
 
     def _past_rivals(self) -> tuple[Path, Floats]:
@@ -243,7 +282,7 @@ def _partly_other_style(path: Path) -> Flags:
 
 
 def _rows_with_more(own: Pixels, paths: list[Path]) -> Flags:
-    rows, columns = np.divmod(np.flatnonzero(own > 150), own.shape[1])
+    rows, columns = where_above(own, 150)
     free = np.ones(len(rows), bool)
     for path in paths:
         free &= (columns < path.low[rows] - 2) | (columns > path.high[rows] + 2)

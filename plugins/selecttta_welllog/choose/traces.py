@@ -59,6 +59,15 @@ class Draft(NamedTuple):
     """Where there can be no value, however sure the stroke."""
     candidates: Floats
     """[rows, 2]: the places of two curves of this style, where no pick chose between them; else NaN."""
+    rival: Floats
+    """The place of the next likeliest stroke, where there is a doubt between like curves; else NaN."""
+
+
+class Opinion(NamedTuple):
+    """What another view makes of a curve."""
+
+    place: Floats
+    chance: Floats
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,10 @@ from selecttta import InputError, OptionError
 from selecttta.errors import unknown
 from selecttta.io import replacing
 from selecttta.provenance import check_outputs
-from selecttta_welllog.check.ties import in_perspective, on_grid, uneven
+from selecttta_welllog.check.ties import refined, uneven
 from selecttta_welllog.choose.confidence import LEAST_CONFIDENCE
 from selecttta_welllog.commands import settings
 from selecttta_welllog.cut.scan import Scan, ScanSource
-from selecttta_welllog.follow.depth_lines import find_depth_lines
 from selecttta_welllog.plan.notation import DEPTH_UNITS, Texts, parse_header, parse_ties, parse_tracks
 from selecttta_welllog.results import Digitized, DigitizedCurve
 from selecttta_welllog.segment.segmenter import Model, Segmenter
@@ -127,9 +126,7 @@ def digitize(
         cut = cut_track(paper, each, ties, fixed_edges, middle)
         found, remarks = read_track(cut, each.curves, ties, segmenter, min_confidence, progress)
         if each is tracks[0] and not (linear_depth or fixed_edges):
-            on_paper = on_grid(ties, find_depth_lines(cut.strip))
-            if on_paper == ties and len(each.edges) == 1:
-                on_paper = in_perspective(ties, cut.strip)
+            on_paper = refined(ties, cut.strip)
         rows = cut.strip.strip_rows(on_paper.row_at(depths))
         curves |= {c.name: DigitizedCurve.sample(c, found.traces[c.name], rows, depths) for c in each.curves}
         traced.append(found)

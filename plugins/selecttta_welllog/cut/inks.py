@@ -34,7 +34,9 @@ class Palette:
     """The hues in which a strip's curves are printed."""
 
     def __init__(self, strip: Strip) -> None:
-        self._strip, self._hues = strip, []
+        self._strip = strip
+        self._hues: dict[int, float] = {}
+        """The chroma of a full stroke in each."""
         if strip.pixels.ndim == 2:
             return
         absorbed = ink_of(strip.pixels)
@@ -52,8 +54,11 @@ class Palette:
         for hue in np.flatnonzero(
             smooth == maximum_filter1d(smooth, 2 * _SAME_HUE + 1, mode="wrap")
         ).tolist():
-            if _FEWEST_PER_ROW * len(chroma) < counts[_apart(_HUES, hue) <= _SAME_HUE].sum() < most:
-                self._hues.append(hue)
+            same: Pixels = _apart(_HUES, hue) <= _SAME_HUE
+            if _FEWEST_PER_ROW * len(chroma) < counts[same].sum() < most:
+                self._hues[hue] = max(
+                    np.percentile(self._chroma[np.logical_and(self._coloured, same[self._hue])], 90), 1
+                )
 
     def inks_of(self, curves: Sequence[Curve]) -> list[Ink]:
         """A curve with no colour and no pick may be in any ink that the others leave."""
@@ -78,18 +83,17 @@ class Palette:
         """Take the curves of the hues that are left out off the U-Net's maps, in place."""
         for hue in ink.left_out:
             # The U-Net bridges their dashes, and so must this.
-            joined = cv2.morphologyEx(self._only(hue), cv2.MORPH_CLOSE, np.ones((13, 13), np.uint8))
+            joined = cv2.morphologyEx(self._only(hue, rows), cv2.MORPH_CLOSE, np.ones((13, 13), np.uint8))
             covered = cv2.dilate(joined, np.ones((3, 3), np.uint8)) > 64
             for each in maps:
-                each[covered[rows]] = 0
+                each[covered] = 0
 
-    def _only(self, hue: int) -> Pixels:
-        likeness = np.interp(_apart(_HUES, hue), [_SAME_HUE, _OTHER_HUE], [255, 0]).astype(np.uint8)[
-            self._hue
-        ]
-        full = np.percentile(self._chroma[self._coloured & (likeness == 255)], 90)
-        chroma = cv2.multiply(self._chroma, likeness, scale=1 / max(full, 1))
-        return np.minimum(chroma, cv2.convertScaleAbs(self._darkness, alpha=1.5))
+    def _only(self, hue: int, rows: slice = slice(None)) -> Pixels:
+        likeness = np.interp(_apart(_HUES, hue), [_SAME_HUE, _OTHER_HUE], [255, 0]).astype(np.uint8)
+        chroma = cv2.multiply(
+            self._chroma[rows], cv2.LUT(self._hue[rows], np.resize(likeness, 256)), scale=1 / self._hues[hue]
+        )
+        return np.minimum(chroma, cv2.convertScaleAbs(self._darkness[rows], alpha=1.5))
 
     def _named(self, curve: Curve) -> Ink:
         hue, saturation, _ = colorsys.rgb_to_hsv(*ImageColor.getrgb(str(curve.colour))[:3])
@@ -113,8 +117,8 @@ class Palette:
         return Ink(None, tuple(self._hues))
 
     def _nearest(self, hue: int, within: int) -> int | None:
-        distances = _apart(np.array(self._hues), hue)
-        return self._hues[distances.argmin()] if (distances <= within).any() else None
+        distances = _apart(np.array(list(self._hues)), hue)
+        return list(self._hues)[distances.argmin()] if (distances <= within).any() else None
 
 
 def _chroma_and_darkness(absorbed: Pixels) -> tuple[Pixels, Pixels]:

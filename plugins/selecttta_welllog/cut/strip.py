@@ -163,4 +163,4 @@ def ink_of(pixels: Pixels) -> Pixels:
     small = cv2.resize(pixels, (max(1, width // 3), max(1, height // 3)), interpolation=cv2.INTER_AREA)
     paper = cv2.blur(cv2.morphologyEx(small, cv2.MORPH_CLOSE, np.ones((11, 11), np.uint8)), (7, 7))
     paper = cv2.resize(np.maximum(paper, _DARKEST_PAPER), (width, height))
-    return 255 - cv2.divide(pixels, paper, scale=255)
+    return cv2.bitwise_not(cv2.divide(pixels, paper, paper, 255), paper)

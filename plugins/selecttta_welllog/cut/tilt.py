@@ -11,7 +11,7 @@ _SLOPES = np.linspace(-0.2, 0.2, 201)
 # Depth lines are often printed this far off level by themselves.
 _LEAST_SLOPE = 0.0125
 _SHOWS = 0.3
-_SLICES, _CELL = 32, 64
+_SLICE, _CELL = 13, 64
 _BLOCK_ROWS, _MOST_BLOCKS = 512, 24
 _LEAST_FAN = 0.02
 
@@ -22,13 +22,15 @@ def find_tilt(strip: Strip, pivot: float) -> Tilt:
     whole = height <= _BLOCK_ROWS * _MOST_BLOCKS
     tops = np.linspace(0, height - _BLOCK_ROWS, _MOST_BLOCKS).astype(int)
     blocks = [np.arange(height)] if whole else [np.arange(top, top + _BLOCK_ROWS) for top in tops]
-    lined_up = np.hstack([_lined_up(strip.grey[rows]) for rows in blocks])
-    middles = np.array([cell.mean() for cell in np.array_split(np.concatenate(blocks), lined_up.shape[1])])
-    shows = lined_up.max(0) > _SHOWS
+    shares = np.hstack(
+        [lined_up(ink_of(strip.grey[rows])[:, LEFT_EDGE:RIGHT_EDGE], _SLOPES) for rows in blocks]
+    )
+    middles = np.array([cell.mean() for cell in np.array_split(np.concatenate(blocks), shares.shape[1])])
+    shows = shares.max(0) > _SHOWS
     if shows.mean() < 0.3:
         return LEVEL
     # A seam or a pencil line sways single cells.
-    slopes = median_filter(_SLOPES[lined_up.argmax(0)][shows], 5, mode="nearest")
+    slopes = median_filter(_SLOPES[shares.argmax(0)][shows], 5, mode="nearest")
     if np.percentile(np.abs(slopes), 80) < _LEAST_SLOPE:
         return LEVEL
     rows = strip.scan_rows(middles[shows])
@@ -48,19 +50,18 @@ def _fan(strip: Strip, rows: Floats, falls: Floats) -> float:
     return fan if abs(fan) > _LEAST_FAN else 0.0
 
 
-def _lined_up(grey: Pixels) -> Pixels:
-    """[slope, cell of rows]: the share of the level edges that line up across the track."""
-    ink = ink_of(grey)[:, LEFT_EDGE:RIGHT_EDGE].astype(np.float32)
+def lined_up(ink: Pixels, slopes: Floats) -> Pixels:
+    """[slope, cell of rows]: the share of the level edges that line up from side to side."""
+    count, rows = ink.shape[1] // _SLICE, len(ink)
+    slices = cv2.resize(ink.astype(np.float32), (count, rows), interpolation=cv2.INTER_AREA).T
     # Differences from row to row leave out the upright lines and the light.
     # They are smoothed, or the slopes that need no interpolation would seem the noisiest.
-    slices = cv2.resize(ink, (_SLICES, len(ink)), interpolation=cv2.INTER_AREA).T
     edges = gaussian_filter1d(slices, 0.9, order=1, mode="nearest").copy()
-    rows, cells = edges.shape[1], max(1, len(ink) // _CELL)
-    shares = []
-    for shift in _SLOPES * TRACK_WIDTH / _SLICES:
-        shear = np.array([[1, shift, -shift * (_SLICES - 1) / 2], [0, 1, 0]])
-        level = cv2.warpAffine(edges, shear, (rows, _SLICES), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
-        powers = np.array([level.sum(0) ** 2, _SLICES * (level**2).sum(0) + 0.1])
-        together, apart = cv2.resize(powers, (cells, 2), interpolation=cv2.INTER_AREA)
-        shares.append(together / apart)
-    return np.array(shares)
+    powers = np.empty((len(slopes), 2, rows), np.float32)
+    for power, shift in zip(powers, slopes * _SLICE, strict=True):
+        shear = np.array([[1, shift, -shift * (count - 1) / 2], [0, 1, 0]])
+        level = cv2.warpAffine(edges, shear, (rows, count), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+        power[:] = level.sum(0) ** 2, count * (level**2).sum(0) + 0.1
+    size = max(1, rows // _CELL), 2 * len(slopes)
+    in_cells = cv2.resize(powers.reshape(-1, rows), size, interpolation=cv2.INTER_AREA)
+    return np.asarray(in_cells[::2] / in_cells[1::2])

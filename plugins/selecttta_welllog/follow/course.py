@@ -9,6 +9,7 @@ from scipy.ndimage import gaussian_filter1d, grey_opening, maximum_filter1d, med
 
 from selecttta_welllog.arrays import Flags, Floats, Ints, Pixels, runs
 from selecttta_welllog.cut.strip import TRACK_WIDTH, ReadRows
+from selecttta_welllog.follow.slant import find_slant
 from selecttta_welllog.peaks import find_peaks
 from selecttta_welllog.plan.notation import Edges
 
@@ -18,9 +19,10 @@ _BAND = 48
 _HALF_PATTERN = TRACK_WIDTH
 _PATTERN = np.arange(-_HALF_PATTERN, _HALF_PATTERN + 1)
 _REACH = TRACK_WIDTH
-# A photo is short, and may be taken at a slant. A scan may be very long, and keeps its width.
-_PHOTO_BANDS, _PHOTO_ZOOMS, _SCAN_ZOOMS = 100, 1.01 ** np.arange(-40, 41), 1 + 0.01 * np.arange(-8, 9)
-_SLANTED = 0.04
+_ZOOMS = 1 + 0.01 * np.arange(-8, 9)
+_FFT_LENGTH = 1728
+_UNIT = 1200
+"""A correlation of 1. No cost then passes 16 bits."""
 _SHIFT_COST = 0.05
 _ZOOM_COST = 4.0
 """From the least zoom to the greatest."""
@@ -45,6 +47,7 @@ class Course:
 
 def follow_track(read: ReadRows, top: int, bottom: int, edges: Edges) -> Course:
     """Follow the track that has about these edges at `edges.row`, or else at the top or anywhere below it."""
+    slant = find_slant(read, top, bottom, edges)
     pixel = (edges.right - edges.left) / TRACK_WIDTH
     half = _REACH + _HALF_PATTERN
     middle = (edges.left + edges.right) / 2
@@ -54,7 +57,7 @@ def follow_track(read: ReadRows, top: int, bottom: int, edges: Edges) -> Course:
 
     def darkness(first: int, last: int) -> Pixels:
         """How much darker than the paper each pixel of some rows is, from 0 to 255."""
-        band = read(first, last, x0, x1)
+        band = slant.read_upright(read, first, last, x0, x1)
         paper = maximum_filter1d(band.max(0), round(24 * pixel))
         return 255 - cv2.divide(band, np.broadcast_to(np.maximum(paper, 1), band.shape).copy(), scale=255)
 
@@ -67,11 +70,10 @@ def follow_track(read: ReadRows, top: int, bottom: int, edges: Edges) -> Course:
     printed = np.array([lines_of(darkness(*band).mean(0, dtype=np.float32)) for band in pairwise(bounds)])
     profiles = np.array([_evened(profile) for profile in printed])
     clearest = profiles[_clearest_band(profiles), _REACH:-_REACH]
-    for sizes in (_SCAN_ZOOMS, _PHOTO_ZOOMS):
-        pattern = _mean_pattern(profiles, *_align(profiles, clearest, sizes))
-        shift, zoom, match = _align(profiles, pattern, sizes)
-        if len(profiles) > _PHOTO_BANDS or np.ptp(zoom) < _SLANTED:
-            break
+    # A scan keeps its width, and that of a photo is known only roughly from its slant.
+    stiffness = _ZOOM_COST / (6 if slant.fan else 1)
+    pattern = _mean_pattern(profiles, *_align(profiles, clearest, stiffness))
+    shift, zoom, match = _align(profiles, pattern, stiffness)
     lost = median_filter(match, 3, mode="nearest") < max(_LOST_BELOW, 0.4 * np.percentile(match, 75))
     for start, stop in runs(lost):
         if start > 0 and stop < len(lost) and stop - start <= _BRIDGED_BANDS:
@@ -81,7 +83,10 @@ def follow_track(read: ReadRows, top: int, bottom: int, edges: Edges) -> Course:
     anchors = np.flatnonzero(~lost) if not lost.all() else np.arange(1)
     if edges.row is not None:
         anchors = anchors[[np.abs(centres[anchors] - edges.row).argmin()]]
-    borders = _find_borders(pattern, shift[anchors], zoom[anchors])
+    # The user read the edges off the scan, with its slant.
+    read_at = centres[anchors] if edges.row is None else np.array([edges.row])
+    moved = (slant.on_scan(read_at, middle + shift[anchors] * pixel) - middle) / pixel
+    borders = _find_borders(pattern, moved, zoom[anchors] * slant.zoom(read_at))
 
     knots, bands = centres.tolist(), list(range(len(centres)))
     for band in np.flatnonzero((np.abs(np.diff(shift)) > _SEAM) & ~lost[1:] & ~lost[:-1]):
@@ -93,11 +98,9 @@ def follow_track(read: ReadRows, top: int, bottom: int, edges: Edges) -> Course:
         knots += [seam + 0.1, seam + 0.2]
         bands += [int(band), int(band) + 1]
     order = np.argsort(knots)
-    rows = np.arange(top, bottom)
-    left, right = (
-        np.interp(rows, np.array(knots)[order], (middle + (shift + zoom * border) * pixel)[bands][order])
-        for border in borders
-    )
+    rows = np.arange(top, bottom, dtype=float)
+    sides = middle + (shift + zoom * borders[:, None])[:, bands] * pixel
+    left, right = (slant.on_scan(rows, np.interp(rows, np.sort(knots), side[order])) for side in sides)
     no_grid = lost | _lacks_inner_lines(printed, pattern, shift, zoom, borders)
     return Course(left, right, np.repeat(lost, np.diff(bounds)), np.repeat(no_grid, np.diff(bounds)))
 
@@ -124,9 +127,9 @@ def _clearest_band(profiles: Floats) -> int:
     return int(np.argsort(counts)[round(0.65 * (len(counts) - 1))])
 
 
-def _align(profiles: Floats, pattern: Floats, sizes: Floats) -> tuple[Floats, Floats, Floats]:
+def _align(profiles: Floats, pattern: Floats, stiffness: float) -> tuple[Floats, Floats, Floats]:
     """Each band's shift, zoom and correlation with the pattern, on the best smooth course (Viterbi)."""
-    zoomed = np.array([np.interp(_PATTERN / zoom, _PATTERN, pattern) for zoom in sizes], np.float32)
+    zoomed = np.array([np.interp(_PATTERN / zoom, _PATTERN, pattern) for zoom in _ZOOMS], np.float32)
     zoomed -= zoomed.mean(1, keepdims=True)
     zoomed /= np.linalg.norm(zoomed, axis=1, keepdims=True) + 1e-6
     mean, square = (
@@ -134,21 +137,26 @@ def _align(profiles: Floats, pattern: Floats, sizes: Floats) -> tuple[Floats, Fl
     )
     # The floor keeps bare paper from matching by chance.
     spread = np.sqrt(len(_PATTERN) * (np.maximum(square - mean**2, 0) + 0.01**2))
-    scores = np.empty((len(profiles), len(sizes), 2 * _REACH + 1), np.float16)
-    for start in range(0, len(profiles), 16):
-        some = slice(start, start + 16)
-        products = fftconvolve(profiles[some, None], zoomed[None, :, ::-1], "valid", axes=2)
-        scores[some] = products / spread[some, None]
+    # Whole numbers, since NumPy takes their running minimum much faster.
+    scores = np.empty((len(profiles), len(_ZOOMS), 2 * _REACH + 1), np.int16)
+    spectra = np.fft.rfft(zoomed, _FFT_LENGTH).conj()
+    for score, spectrum, its_spread in zip(scores, np.fft.rfft(profiles, _FFT_LENGTH), spread, strict=True):
+        score[:] = np.fft.irfft(spectrum * spectra)[:, : len(its_spread)] * (_UNIT / its_spread)
 
-    shift_cost = _SHIFT_COST * np.arange(2 * _REACH + 1, dtype=np.float32)
-    zoom_cost = np.linspace(0, _ZOOM_COST, len(sizes), dtype=np.float32)[:, None]
-    history = np.empty_like(scores)
+    shift_cost = round(_UNIT * _SHIFT_COST) * np.arange(2 * _REACH + 1)
+    zoom_step = round(_UNIT * stiffness / (len(_ZOOMS) - 1))
+    zoom_cost = zoom_step * np.arange(len(_ZOOMS))[:, None]
+    history = np.empty(scores.shape, np.uint16)
     # The track starts near where the user put it, not on its neighbour.
-    cost = 0.1 * np.abs(shift_cost - shift_cost[_REACH]) + np.zeros_like(zoom_cost)
+    cost = np.abs(shift_cost - shift_cost[_REACH]) // 10 + np.zeros_like(zoom_cost)
     for band, score in enumerate(scores):
-        cost = cost - score
-        history[band] = cost = cost - cost.min()
-        cost = _spread(_spread(cost, shift_cost, 1), zoom_cost, 0)
+        cost -= score
+        cost -= cost.min()
+        history[band] = cost
+        cost = _spread(cost, shift_cost)
+        for onward in (cost, cost[::-1]):
+            for before, after in pairwise(onward):
+                np.minimum(after, before + zoom_step, out=after)
     states = np.empty((len(scores), 2), np.intp)
     moving = np.zeros_like(cost)
     for band in reversed(range(len(scores))):
@@ -159,15 +167,15 @@ def _align(profiles: Floats, pattern: Floats, sizes: Floats) -> tuple[Floats, Fl
     fine_zoom = _peak_near(scores[bands, :, shifts], zooms)
     return (
         _peak_near(scores[bands, zooms], shifts) - _REACH,
-        np.interp(median_filter(fine_zoom, 5, mode="nearest"), np.arange(len(sizes)), sizes),
-        scores[bands, zooms, shifts].astype(float),
+        np.interp(median_filter(fine_zoom, 5, mode="nearest"), np.arange(len(_ZOOMS)), _ZOOMS),
+        scores[bands, zooms, shifts] / _UNIT,
     )
 
 
-def _spread(cost: Pixels, steps: Pixels, axis: int) -> Pixels:
-    """The cheapest way into each state along an axis, where moving costs the difference in `steps`."""
-    forward = np.minimum.accumulate(cost - steps, axis) + steps
-    backward = np.flip(np.minimum.accumulate(np.flip(cost + steps, axis), axis), axis) - steps
+def _spread(cost: Ints, steps: Ints) -> Ints:
+    """The cheapest way into each state of a row, where moving costs the difference in `steps`."""
+    forward = np.minimum.accumulate(cost - steps, 1) + steps
+    backward = np.minimum.accumulate((cost + steps)[:, ::-1], 1)[:, ::-1] - steps
     return np.asarray(np.minimum(forward, backward))
 
 
@@ -195,7 +203,7 @@ def _lacks_inner_lines(
     profiles: Floats, pattern: Floats, shift: Floats, zoom: Floats, borders: Floats
 ) -> Flags:
     """The boxes of a header line up with a track's borders and its middle, but not with most of its lines."""
-    lines = find_peaks(pattern, prominence=0.1 * np.ptp(pattern))[0]
+    lines = find_peaks(pattern, prominence=0.1 * float(np.ptp(pattern)))[0]
     lines = lines[(_PATTERN[lines] > borders[0] + 8) & (_PATTERN[lines] < borders[1] - 8)]
     if len(lines) < 3:
         return np.zeros(len(profiles), bool)
@@ -212,17 +220,21 @@ def _lacks_inner_lines(
 def _find_borders(pattern: Floats, shift: Floats, zoom: Floats) -> Floats:
     """Where in the pattern the track's borders are, given the bands in which the user may have read them."""
     given = (np.array([-0.5, 0.5]) * TRACK_WIDTH - shift[:, None]) / zoom[:, None]
-    peaks, rises = find_peaks(pattern, prominence=0.12 * np.ptp(pattern))
+    peaks, rises = find_peaks(pattern, prominence=0.12 * float(np.ptp(pattern)))
     if not len(peaks):
         return np.asarray(given[0])
+    # A faint line close beside a heavy one is its ghost, from bands that lie a little off.
+    plain = 3 * rises > (rises * (np.abs(peaks[:, None] - peaks) < 8)).max(1)
+    peaks, rises = peaks[plain], rises[plain]
     lines = _peak_near(np.broadcast_to(pattern, (len(peaks), len(pattern))), peaks) - _HALF_PATTERN
     # A border is a line with depth lines on one side of it and bare paper on the other.
     floor = median_filter(pattern, 25)
     rise = np.interp(lines + 16, _PATTERN, floor) - np.interp(lines - 16, _PATTERN, floor)
     outward = np.array([rise, -rise]) / max(float(np.ptp(floor)), 0.01)
     merit = 0.5 + 0.5 * rises / rises.max() + np.clip(outward, -0.5, 1)
-    # Edges that miss both borders by the same amount, as beside a splice, get a second and wider try.
-    for slips in ([0], np.arange(-2, 2.1, 0.25) * _SNAP):
+    # Edges that miss both borders by the same amount, as beside a splice, get a wider try.
+    # If that does not find both either, they stay near where they were given.
+    for slips in ([0], np.arange(-2, 2.1, 0.25) * _SNAP, [0]):
         tried = np.r_[given, given[0] + np.array(slips)[:, None]]
         nearness = np.maximum(1 - ((lines - tried[..., None]) / _SNAP) ** 2, 0)
         fits = (merit * nearness).max(2)

@@ -67,23 +67,19 @@ def wrap_segmenter(
 
 
 class Segmenter:
-    """Gives the maps of an ink: those that the views mix, and where views are allowed, a second opinion.
-
-    Mixing hides that views disagree, and the gate gives none to a tile that is sure but wrong. So the mirror
-    image gets one pass of its own everywhere, to be traced apart.
-    """
+    """Gives the maps of an ink, as its views mix them or as its mirror image alone shows them."""
 
     def __init__(self, model: Model, device: str | None = None, **options: Any) -> None:
         self._model, self._options = load_model(model, WEIGHTS, device), options
+        self._one_pass = wrap_segmenter(self._model, **dict(options, n_views=0))
         self.settings = wrap_segmenter(self._model, **options).settings
 
-    def __call__(self, ink: Pixels, styles: Sequence[str], progress: bool = False) -> list[Maps]:
-        wrapped = partial(wrap_segmenter, self._model, styles=styles, **self._options)
-        maps = [segment(wrapped(), ink, progress=progress)]
-        if self.settings.n_views != 0:
-            solid, dashed, passes = segment(wrapped(n_views=0), cv2.flip(ink, 1), progress=progress)
-            maps.append(Maps(cv2.flip(solid, 1, solid), cv2.flip(dashed, 1, dashed), passes))
-        return maps
+    def __call__(self, ink: Pixels, styles: Sequence[str], progress: bool = False) -> Maps:
+        return segment(wrap_segmenter(self._model, styles=styles, **self._options), ink, progress=progress)
+
+    def mirrored(self, ink: Pixels) -> Maps:
+        solid, dashed, passes = segment(self._one_pass, cv2.flip(ink, 1))
+        return Maps(cv2.flip(solid, 1, solid), cv2.flip(dashed, 1, dashed), passes)
 
 
 def _in_doubt(classes: list[int], gate: float, unsettled: Tensor, probabilities: Tensor) -> bool:

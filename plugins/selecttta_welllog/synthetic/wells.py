@@ -45,15 +45,15 @@ def weaving_log(seed: int) -> GeneratedLog:
     )
 
 
-def troubled_log(seed: int) -> GeneratedLog:
+def troubled_log(seed: int, scribbled: bool = False) -> GeneratedLog:
     """One to three curves of either style, with all that misleads a tracer.
 
     They weave, keep each other company, stop, leave the track or go on to a backup scale, on worn, scratched
-    and written-on paper.
+    and written-on paper. A `scribbled` log is short and has far more marks, and most of its curves stop.
     """
     rng = np.random.default_rng([seed, 7])
     width = int(log_uniform(rng, 330, 600))
-    rock, pen = _rock(rng, 7 * width, width), log_uniform(rng, 0.004, 0.012) * width
+    rock, pen = _rock(rng, (3 if scribbled else 7) * width, width), log_uniform(rng, 0.004, 0.012) * width
     strokes: list[Stroke] = []
     for index in range(rng.choice([1, 2, 3], p=[0.2, 0.6, 0.2])):
         leaves, dashed = rng.random() < (0.2 if index else 0.55), bool(rng.random() < (0.5 if index else 0.1))
@@ -68,7 +68,7 @@ def troubled_log(seed: int) -> GeneratedLog:
             apart = wave(rng, len(shape), log_uniform(rng, 0.1, 1.5) * width) + rng.normal()
             company = strokes[0].shape + log_uniform(rng, 0.01, 0.06) * apart.clip(rng.choice([0, -9]))
             stroke = replace(stroke, shape=company)
-        if rng.random() < 0.2:
+        if rng.random() < (0.8 if scribbled else 0.2):
             start = rng.integers(len(shape))
             stroke.shape[start : start + int(log_uniform(rng, 0.1, 2) * width)] = np.nan
         strokes.append(stroke)
@@ -78,7 +78,7 @@ def troubled_log(seed: int) -> GeneratedLog:
         width=width,
         wear=0.85 * rng.random(),
         seams=rng.poisson(2),
-        marks=rng.poisson(8),
+        marks=rng.poisson(20 if scribbled else 8),
     )
     return photograph(log, seed) if rng.random() < 0.1 else log
 

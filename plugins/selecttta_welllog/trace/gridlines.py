@@ -9,13 +9,12 @@ import cv2
 import numpy as np
 from scipy.ndimage import binary_closing, label, uniform_filter1d
 
-from selecttta_welllog.arrays import Flags, Floats, Pixels, runs
+from selecttta_welllog.arrays import Flags, Floats, Ints, Pixels, blocks, runs, where_above
 from selecttta_welllog.cut.strip import TRACK_WIDTH
 from selecttta_welllog.peaks import find_peaks
 from selecttta_welllog.trace.paths import Path, Point
 
 STRAIGHT_LINE = 0.3
-_BLOCK = 4000
 _STRAIGHT_RUN = np.ones((25, 1), np.uint8)
 _HALF_WIDTH = 3
 _BAND = 16
@@ -23,19 +22,25 @@ _APPROACH = 8
 _ALONG = 8
 
 
-def weaken_grid_lines(own: Pixels, ink: Pixels) -> Pixels:
-    """Return one style's probabilities, with those along grid lines brought down to `STRAIGHT_LINE`."""
-    weakened = own.copy()
-    count = max(1, round(len(own) / _BLOCK))
-    for block, block_ink in zip(np.array_split(weakened, count), np.array_split(ink, count), strict=True):
-        claimed = cv2.dilate((block > 50).view(np.uint8), np.ones((5, 1), np.uint8))
+def grid_pixels(own: Pixels, ink: Pixels) -> tuple[Ints, Ints]:
+    """The rows and columns at which one style's probabilities claim a grid line."""
+    found = [np.empty((0, 2), int)]
+    for rows in blocks(len(own)):
+        claimed = cv2.dilate((own[rows] > 50).view(np.uint8), np.ones((5, 1), np.uint8))
         # A thicket of spikes is claimed all the way down too, but it is wide.
         claimed = cv2.morphologyEx(claimed, cv2.MORPH_TOPHAT, np.ones((7, 11), np.uint8))
         straight = cv2.morphologyEx(claimed, cv2.MORPH_OPEN, _STRAIGHT_RUN)
         if straight.any():
-            on_grid = cv2.dilate(straight, np.ones((1, 5), np.uint8)).view(bool) & _grid_columns(block_ink)
-            block[on_grid] = block[on_grid] * STRAIGHT_LINE
-    return weakened
+            on_grid = cv2.dilate(straight, np.ones((1, 5), np.uint8)).view(bool) & _grid_columns(ink[rows])
+            found.append(np.transpose(where_above(on_grid, 0)) + np.array([rows.start, 0]))
+    at_rows, columns = np.vstack(found).T
+    return at_rows, columns
+
+
+def weakened(own: Pixels, on_grid: tuple[Ints, Ints]) -> Pixels:
+    own = own.copy()
+    own[on_grid] = own[on_grid] * STRAIGHT_LINE
+    return own
 
 
 def along_lines(path: Path, own: Pixels, ink: Pixels) -> Path:

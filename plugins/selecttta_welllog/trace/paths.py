@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from selecttta_welllog.arrays import Flags, Floats, Ints, Pixels
+from selecttta_welllog.arrays import Flags, Floats, Ints, Pixels, blocks
 from selecttta_welllog.cut.strip import LEFT_EDGE, RIGHT_EDGE, STRIP_WIDTH
 
 FAINTEST = 0.15
@@ -103,11 +103,8 @@ def find_path(own: Pixels, other: Pixels, taken: list[Path], through: Point | No
         if through and top <= through[0] < top + _SECTION:
             point = (through[0] - top, through[1])
         columns[rows] = _cheapest_columns(own[rows], other[rows], [path[rows] for path in taken], point)
-    blocks = [
-        _strokes_at(own[rows], other[rows], columns[rows])
-        for rows in (slice(start, start + _BLOCK) for start in range(0, len(own), _BLOCK))
-    ]
-    return Path(columns >= 0, *map(np.concatenate, zip(*blocks, strict=True)))
+    strokes = [_strokes_at(own[rows], other[rows], columns[rows]) for rows in blocks(len(own), 4 * _BLOCK)]
+    return Path(columns >= 0, *map(np.concatenate, zip(*strokes, strict=True)))
 
 
 def _sideways(own: Pixels, other: Pixels) -> Ints:
@@ -132,13 +129,12 @@ def _within(low: Ints, high: Ints) -> Flags:
 
 def _cheapest_columns(own: Pixels, other: Pixels, taken: list[Path], through: Point | None) -> Ints:
     """Viterbi over the columns and one state for "absent", which is returned as -1."""
-    blocks = [slice(start, start + _BLOCK) for start in range(0, len(own), _BLOCK)]
     # Row r holds the cost of being in each state just above row r, counted from the cheapest.
     history, absent_history = np.empty((len(own), STRIP_WIDTH), np.int16), []
     cost, rightward, leftward = np.zeros((3, STRIP_WIDTH), np.int64)
     backwards, running_least = leftward[::-1], np.minimum.accumulate
     absent = cheapest = 0
-    for rows in blocks:
+    for rows in blocks(len(own), _BLOCK):
         along = _sideways(own[rows], other[rows]).astype(np.int64)
         staying = _staying(own[rows], other[rows], [path[rows] for path in taken])
         before, floors = np.empty_like(along), []
@@ -167,7 +163,7 @@ def _cheapest_columns(own: Pixels, other: Pixels, taken: list[Path], through: Po
         history[rows] = np.minimum(before - np.array(floors)[:, None], _BARRED)
 
     columns = [-1 if absent < cheapest else int(cost.argmin())]
-    for rows in reversed(blocks):
+    for rows in reversed(blocks(len(own), _BLOCK)):
         costs, totals = history[rows].astype(np.int32), _sideways(own[rows], other[rows])
         for step in zip(costs[::-1], absent_history[rows][::-1], totals[::-1], strict=True):
             columns.append(_step_back(columns[-1], *step))

@@ -63,7 +63,10 @@ def without_loose_ends(path: Path, paths: list[Path]) -> Path:
         head, tail = (sure[0], sure[-1] + 1) if len(sure) else (stop, start)
         for first, last, end, step in ((start, head, start, -1), (tail, stop, stop - 1, 1)):
             if last - first > _LONGEST_BRIDGE and not leads_on(end, step):
-                present[first:last] &= np.mean(np.abs(np.diff(path.centre[first:last])) < 0.3) < 0.6
+                course = path.centre[first:last]
+                moves = np.abs(np.diff(course))
+                sways = moves.max() < 1 and np.ptp(np.percentile(course, [5, 95])) > _RULED_SWAY - 1
+                present[first:last] &= sways or np.mean(moves < 0.3) < 0.6
     return path.where(present)
 
 
@@ -107,16 +110,33 @@ def under_other_style(path: Path, own: Pixels, other: Pixels) -> Path:
     for (_, start), (stop, _) in pairwise(firm):
         ends = [(row, round(path.centre[row])) for row in (start - 1, stop)]
         covered = all(other[row, max(0, column - 5) : column + 6].max() > 128 for row, column in ends)
-        if covered and stop - start > _LONGEST_BRIDGE:
-            cover = find_path(other[start:stop], own[start:stop], [], (0, ends[0][1]))
-            whole = cover.stretches() == [(0, stop - start)] and not cover.at_edge().any()
+        if covered and stop - start > _LONGEST_BRIDGE and (cover := _joining(path, other, own, start, stop)):
             # A hidden curve peeps out here and there.
             beside = np.rint(cover.centre[:, None] + np.arange(-8, 9)).astype(int).clip(0, own.shape[1] - 1)
             unseen = runs(np.take_along_axis(own[start:stop], beside, 1).max(1) < 80)
-            if whole and cover[-1].gap_to(path[stop]) <= 5 and all(b - a < _LONGEST_COVER for a, b in unseen):
+            if not cover.at_edge().any() and all(b - a < _LONGEST_COVER for a, b in unseen):
                 for part, patch in zip(path, replace(cover, other=cover.own), strict=True):
                     part[start:stop] = patch
     return path
+
+
+def without_detours(path: Path, own: Pixels, other: Pixels) -> Path:
+    """Where a path leaps to another stroke and soon back, though its own runs on, keep it on its own."""
+    path = Path(*(part.copy() for part in path))
+    stretches = path.stretches()
+    for (_, start), (stop, _) in zip(stretches, stretches[2:], strict=False):
+        if stop - start < _BESIDE and path[start - 1].gap_to(path[stop]) < _BESIDE:
+            direct = _joining(path, own, other, start, stop)
+            if direct and direct.own.mean() > 0.6:
+                for part, patch in zip(path, direct, strict=True):
+                    part[start:stop] = patch
+    return path
+
+
+def _joining(path: Path, own: Pixels, other: Pixels, start: int, stop: int) -> Path | None:
+    """The unbroken stroke that leads through these rows from the path above to the path below, if any."""
+    found = find_path(own[start:stop], other[start:stop], [], (0, round(path.centre[start - 1])))
+    return found if found.stretches() == [(0, stop - start)] and found[-1].gap_to(path[stop]) <= 5 else None
 
 
 def borrowed_rows(path: Path, own: Pixels, other: Pixels) -> Flags:

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from selecttta_welllog.segment.segmenter import Segmenter
 from selecttta_welllog.synthetic.log import GeneratedLog
 from selecttta_welllog.synthetic.wells import troubled_log
 
-_HIDDEN, _STEPS, _BATCH, _RATE, _DECAY = 8, 2500, 2048, 0.02, 2e-5
+_HIDDEN, _BATCH, _RATE, _DECAY = 8, 2048, 0.02, 2e-5
 # Neighbouring rows say much the same, and few are wrong.
 _RIGHT_ROWS_KEPT = 0.1
 # A log whose curve is wrong from end to end shows one fault, and not thousands.
@@ -40,28 +41,32 @@ def declared(log: GeneratedLog, rng: np.random.Generator) -> Iterator[Curve]:
             yield Curve(str(index), "", Scale((0, 1), (0, 1)), stroke.dashed, backup=backup, picks=picks)
 
 
-def examples(seed: int) -> list[Pixels]:
-    """For each curve of a log, [row, (signs..., whether it is wrong)]. One log in four gets no views."""
-    log = troubled_log(seed)
+def examples(seed: int, scribbled: bool = False) -> list[Pixels]:
+    """For each curve of a log, [row, (signs..., whether it is wrong)], before a second opinion and after."""
+    log = troubled_log(seed, scribbled)
     curves, strip = list(declared(log, np.random.default_rng(seed))), log.strip()
     if not curves:
         return []
-    ink, styles = ink_of(strip.grey), sorted({curve.style for curve in curves})
-    sheet = Sheet.of(strip, ink, Segmenter("dice", n_views=None if seed % 4 else 0)(ink, styles), curves)
+    ink, segmenter = ink_of(strip.grey), Segmenter("dice")
+    maps = segmenter(ink, sorted({curve.style for curve in curves}))
+    sheet = Sheet.of(strip, ink, maps, curves, lambda rows: segmenter.mirrored(ink[rows]))
     landed = land_picks(strip, sheet, insist=False)
     picks = {curve.name: [point for picked, point in landed if picked is curve] for curve in curves}
-    drafts = {curve.name: sheet.drafts(curve, picks) for curve in curves}
-    places = {name: each[0].place for name, each in drafts.items()}
+    alone, asked = (each.read(curves, picks, {}) for each in (replace(sheet, mirror=None), sheet))
     rows, found = strip.scan_rows(np.arange(len(ink), dtype=float)), []
     for curve in (curve for curve in curves if len(picks[curve.name]) == len(curve.picks)):
-        stroke, draft = log.strokes[int(curve.name)], drafts[curve.name][0]
+        stroke, (draft, signs), second = (
+            log.strokes[int(curve.name)],
+            alone[curve.name],
+            asked[curve.name].signs,
+        )
         values = np.where(draft.lap == 0, draft.place, (curve.backup or curve.scale).value_at(draft.place))
         truth = np.interp(rows, np.arange(len(stroke.shape)), stroke.unrolled(stroke.shape))
         wrong = ~(np.abs(stroke.unrolled(values) - truth) <= GROSS_ERROR)
         judged = (
             (draft.doubt == 0) & (np.minimum(draft.curve_chance, draft.lap_chance) > 0.5) & ~np.isnan(values)
         )
-        found.append(np.c_[sheet.signs(curve, drafts[curve.name], places), wrong][judged])
+        found += [np.c_[signs, wrong][judged], np.c_[second, wrong][judged & (second != signs).any(1)]]
     return found
 
 
@@ -78,7 +83,7 @@ def weighted(curves: Sequence[Pixels]) -> tuple[Floats, Floats]:
     return np.vstack(rows), np.concatenate(weights)
 
 
-def fit(rows: Floats, weights: Floats) -> dict[str, Tensor]:
+def fit(rows: Floats, weights: Floats, steps: int = 4000) -> dict[str, Tensor]:
     torch.manual_seed(0)
     table, counts = torch.from_numpy(rows).float(), torch.from_numpy(weights / weights.mean()).float()
     width = table.shape[1] - 1
@@ -89,7 +94,7 @@ def fit(rows: Floats, weights: Floats) -> dict[str, Tensor]:
         "base": torch.tensor(-6.0),
     }
     optimizer = torch.optim.Adam([part.requires_grad_() for part in network.values()], _RATE)
-    for step in range(_STEPS):
+    for step in range(steps):
         batch = torch.randint(len(table), (_BATCH,))
         signs, wrong = table[batch, :-1], table[batch, -1]
         hidden = torch.tanh(signs @ network["hidden"] + network["bias"])
@@ -97,7 +102,7 @@ def fit(rows: Floats, weights: Floats) -> dict[str, Tensor]:
         size = network["hidden"].square().sum() + network["risk"].square().sum()
         optimizer.zero_grad()
         (binary_cross_entropy_with_logits(risk, wrong, counts[batch]) + _DECAY * size).backward()
-        optimizer.param_groups[0]["lr"] = _RATE * (1 - step / _STEPS)
+        optimizer.param_groups[0]["lr"] = _RATE * (1 - step / steps)
         optimizer.step()
         for name in ("hidden", "risk"):
             network[name].data.clamp_(min=0)
@@ -106,12 +111,12 @@ def fit(rows: Floats, weights: Floats) -> dict[str, Tensor]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--logs", type=int, default=140)
+    parser.add_argument("--logs", type=int, default=480)
     parser.add_argument(
         "--out", type=Path, default=WEIGHTS, help="default: the weights that the package uses"
     )
     flags = parser.parse_args()
-    logs = Parallel(-1)(delayed(examples)(seed) for seed in range(flags.logs))
+    logs = Parallel(-1)(delayed(examples)(seed, seed >= 2 * flags.logs / 3) for seed in range(flags.logs))
     save_file(fit(*weighted([curve for log in logs for curve in log])), flags.out, {"logs": str(flags.logs)})
 
 

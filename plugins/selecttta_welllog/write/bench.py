@@ -9,7 +9,7 @@ import numpy as np
 
 from selecttta.io import replacing
 from selecttta_welllog.arrays import Floats, Pixels
-from selecttta_welllog.choose.curves import trace_curves
+from selecttta_welllog.choose.curves import Sheet, trace_curves
 from selecttta_welllog.choose.traces import Trace
 from selecttta_welllog.cut.inks import Palette
 from selecttta_welllog.cut.strip import Strip, to_column
@@ -54,7 +54,7 @@ def write_bench(
             fixed: dict[str, Any] = {"n_views": views, "adaptive": False, "register": kind == "registered"}
             maps = segment(wrap_segmenter(model, **{**options, **fixed}), ink)
             palette.wipe(inks[0], maps.solid, maps.dashed, rows=part)
-            found = trace_curves(strip, ink, [maps], curves, insist=False)
+            found = trace_curves(Sheet.of(strip, ink, maps, curves), strip, insist=False)
             traces = [_describe(trace, known.get(name)) for name, trace in found.items()]
             entries.append({"map": data_url(_tint(maps)), "traces": traces})
     data = {"image": data_url(strip.pixels), "names": [curve.name for curve in curves], "states": states}
