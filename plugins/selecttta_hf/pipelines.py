@@ -92,9 +92,11 @@ class PipelineWrapper(Wrapper):
 
     def model_outputs(self, parts: Iterator[Outcome]) -> Any:
         """One input's mixed answer, as the pipeline's `postprocess` takes it."""
+        logits: Any = next(parts).output[None].float().cpu()
+        if not has_own(self.pipeline, "postprocess"):
+            return {"logits": logits}  # The real container takes as long to make as a text on a GPU.
         from transformers.modeling_outputs import SequenceClassifierOutput
 
-        logits: Any = next(parts).output[None].float().cpu()
         return SequenceClassifierOutput(logits=logits)
 
     def __call__(self, inputs: Any, **arguments: Any) -> Any:

@@ -32,7 +32,7 @@ class Revision:
 
     @cached_property
     def text(self) -> str:
-        return _applied(self.original, self.edits, 0, len(self.original))
+        return _applied(self.original, self.edits, 0, len(self.original)) if self.edits else self.original
 
     @property
     def kinds(self) -> list[str]:

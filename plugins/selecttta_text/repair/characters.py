@@ -29,9 +29,10 @@ _MISREAD_CAPITAL = re.compile(r"(?<![\w@#./])(?=[A-Za-z]{4})[A-Z]?[a-z]++[IO][a-
 _LETTERS = regex.compile(r"[\w\u24b6-\u24e9]+")
 _LETTERS_AND_MARKS = regex.compile(r"[\p{L}\p{M}]+")
 _ACCENTS = regex.compile(r"(?<=[A-Za-z])\p{M}+")
-_ACCENT_FOR_APOSTROPHE = re.compile(r"(?i)(?<=[a-z])[´`‘ʼ′](?=(?:t|s|d|m|re|ve|ll)\b(?!`))")
+_ACCENT_FOR_APOSTROPHE = re.compile(r"[´`‘ʼ′](?i:(?<=[a-z].)(?=(?:t|s|d|m|re|ve|ll)\b(?!`)))")
 _NEGATABLE = "ai|are|ca|could|did|do|does|had|has|have|is|must|need|should|was|were|wo|would"
 _OPEN_NEGATION = re.compile(rf"(?i)\b((?:{_NEGATABLE})n)(?: ['’]? ?|['’] )(t)\b(?![-'’])")
+_LONE_T = re.compile(r"[ '’][tT]\b")
 _SHOUT = re.compile(r"(?<![\w@#/\[<])[A-Z][A-Z']*(?:[ ,.!?;:-]+[A-Z][A-Z']*)*(?![\w/\]>])")
 
 
@@ -64,7 +65,9 @@ def clean_characters(text: str, is_word: Callable[[str], bool]) -> str:
         word = match[0][0] + match[0][1:].replace("I", "l").replace("O", "o")
         return word if is_word(word.lower()) else match[0]
 
-    text = _ACCENT_FOR_APOSTROPHE.sub("'", _MISREAD_CAPITAL.sub(reread, text))
+    if "I" in text or "O" in text:
+        text = _MISREAD_CAPITAL.sub(reread, text)
+    text = _ACCENT_FOR_APOSTROPHE.sub("'", text)
     if text.isascii():
         return text if text.isprintable() else _HIDDEN.sub("", text)
     text = _OVERLAID.sub("", _HIDDEN.sub("", ftfy.fix_encoding(text)))
@@ -87,7 +90,7 @@ def clean_characters(text: str, is_word: Callable[[str], bool]) -> str:
 
 def close_negations(text: str) -> str:
     """`text` with "isn t" and "can ' t" as one word, so that neither half is taken for a typo."""
-    return _OPEN_NEGATION.sub(r"\1'\2", text)
+    return _OPEN_NEGATION.sub(r"\1'\2", text) if _LONE_T.search(text) else text
 
 
 def calm(text: str, is_word: Callable[[str], bool]) -> str:

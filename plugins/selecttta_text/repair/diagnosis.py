@@ -16,7 +16,7 @@ import numpy as np
 from selecttta_text.repair.characters import without_accents
 from selecttta_text.repair.lexicon import RAREST
 from selecttta_text.repair.suspects import Speller, Suspect
-from selecttta_text.repair.tokens import Token, looks_like_name, prose_tokens, spaced_out
+from selecttta_text.repair.tokens import Token, distinct_words, looks_like_name, prose_tokens, spaced_out
 
 # The kinds of text: how common each is, and its shares of damaged words, novel ones and learned ones.
 _PRIOR, _DAMAGED, _NOVEL, _LEARNED = np.array(
@@ -58,12 +58,18 @@ class _Entry(NamedTuple):
 
 def diagnose(texts: Sequence[str], speller: Speller, special_tokens: Collection[str]) -> list[Finding]:
     """The damaged words of one text, or of the two of a pair taken together."""
+    if all(_is_plainly_sound(text, speller) for text in texts):
+        return []
     entries = [
         entry for part, text in enumerate(texts) for entry in _examine(part, text, speller, special_tokens)
     ]
     if not any(entry.suspect and entry.suspect.corrections for entry in entries):
         return []
     suspects = _in_context(entries, speller)
+    if all(each.is_excusable or not each.corrections for each in suspects.values()) and all(
+        map(str.isascii, suspects)
+    ):
+        return []
     known = [entry.token.word for entry in entries if entry.suspect is None]
     listed, novel, slipped = np.array(
         [(each.listed, each.novel, sum(each.corrections.values())) for each in suspects.values()]
@@ -84,11 +90,11 @@ def diagnose(texts: Sequence[str], speller: Speller, special_tokens: Collection[
     words = [*known, *halves, *whole]
     unlisted = [0.03 * max(speller.share(word), RAREST) for word in (*known, *halves)]
     unlisted += [0.3 * suspects[word].novel + 1e-300 for word in whole]
-    languages = [
-        np.log(_PRIOR_PER_LANGUAGE) + np.log(np.fromiter(map(language.get, words, unlisted), float)).sum()
-        for language in speller.lexicon.other_languages
-    ]
-    beliefs = np.exp(kinds - np.logaddexp.reduce([*kinds, *languages]))
+    abroad = np.array(list(map(speller.lexicon.shares_abroad, words)))
+    languages = np.log(_PRIOR_PER_LANGUAGE) + np.log(
+        np.where(abroad, abroad, np.array(unlisted)[:, None])
+    ).sum(0)
+    beliefs = np.exp(kinds - np.logaddexp.reduce(np.concatenate([kinds, languages])))
     chances = dict(zip(suspects, ((as_slip / either) @ beliefs).clip(0, 1), strict=True))
     damaged = [word for word in suspects if chances[word] > _SURE_ENOUGH]
     in_clean_prose = dict(zip(suspects, (as_slip / either)[:, 0], strict=True))
@@ -108,6 +114,12 @@ def diagnose(texts: Sequence[str], speller: Speller, special_tokens: Collection[
         for part, token, suspect in entries
         if suspect and token.word in damaged
     ]
+
+
+def _is_plainly_sound(text: str, speller: Speller) -> bool:
+    """A shortcut for most texts, in which every word is known."""
+    others = distinct_words(text) - speller.lexicon.never_repaired
+    return all(map(speller.is_known, others)) and not spaced_out(text)
 
 
 def _ranked(corrections: dict[str, float]) -> list[tuple[str, float]]:
@@ -165,8 +177,10 @@ def _join_halves(entries: list[_Entry], text: str, speller: Speller) -> list[_En
 
     gains = {}
     for at, (one, other) in enumerate(itertools.pairwise(entries)):
+        if not (one.suspect or other.suspect):
+            continue
         is_adjacent = text[one.token.end : other.token.start] == " " and other.token.text.islower()
-        if is_adjacent and (one.suspect or other.suspect) and other.token.word != "n't":
+        if is_adjacent and other.token.word != "n't":
             joined = speller.joined(one.token.word + other.token.word)
             gains[at] = 0.2 * joined / (chance(one, 0.2) * chance(other, 0.2) + 1e-300)
     result: list[_Entry | None] = list(entries)

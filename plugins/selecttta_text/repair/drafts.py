@@ -31,8 +31,13 @@ class Drafts:
 
     def revised(self, revise: Callable[[Revision], Revision], damage: float) -> "Drafts":
         """With every text revised. The `damage` counts if that changes the likeliest copy."""
-        revised = {copy: tuple(map(revise, copy)) for copy in set(self.copies)}
-        copies = [revised[copy] for copy in self.copies]
+        revised: dict[int, Draft] = {}
+        for copy in self.copies:
+            if id(copy) not in revised:
+                revised[id(copy)] = tuple(map(revise, copy))
+        copies = [revised[id(copy)] for copy in self.copies]
+        if copies == self.copies:
+            return self
         return replace(self, copies=copies, damage=max(self.damage, damage * (copies[0] != self.copies[0])))
 
 

@@ -10,7 +10,9 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import wordfreq
+from numpy.typing import NDArray
 
 from selecttta import OptionError
 from selecttta.io import open_text
@@ -35,6 +37,7 @@ class Lexicon:
         self.valid = frozenset(valid)
         self.informal = _informal_words() if self.is_english else frozenset()
         self.never_repaired = self.valid | self.informal
+        self.shares_abroad = functools.lru_cache(maxsize=4096)(self._shares_abroad)
         self.near = functools.lru_cache(maxsize=4096)(self._near)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -55,6 +58,10 @@ class Lexicon:
         """The likeliest words within so many edits, with their distances."""
         near = self._targets.within(word, edits)
         return tuple(sorted(near, key=lambda each: (-self.share(each[0]) * 0.01 ** each[1], each[0]))[:16])
+
+    def _shares_abroad(self, word: str) -> NDArray[np.float64]:
+        """In each of the other languages."""
+        return np.array([words.get(word, 0.0) for words in self.other_languages])
 
     def affinity(self, first: str, second: str) -> float:
         """How many times more often than by chance `second` follows `first`."""

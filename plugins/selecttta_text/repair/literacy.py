@@ -1,13 +1,14 @@
 """What a model can read, as far as its tokenizer, its vectorizer or the user's reference texts tell."""
 
 import functools
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import regex
+
+from selecttta_text.repair.tokens import as_looked_up
 
 _WORD = regex.compile(r"[^\W_]+(?:'t\b)?")
 _SIGN = regex.compile(r"[@#]|[^\w\s\p{P}]")
@@ -19,7 +20,7 @@ _SHORTEST_WHOLE_WORD = 4  # a tokenizer's shorter entries are mostly scraps of w
 
 
 def words_in(text: str) -> list[str]:
-    return list(_WORD.findall(unicodedata.normalize("NFC", text.lower().replace("’", "'"))))
+    return list(_WORD.findall(as_looked_up(text)))
 
 
 class Literacy:

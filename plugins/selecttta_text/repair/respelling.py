@@ -37,7 +37,9 @@ class Respelling:
         findings = diagnose([self._start(each.text) for each in closed], self.speller, self.special_tokens)
         if not findings:
             return drafts
-        copies = [_corrected(closed, findings, vote) for vote in range(VOTES)]
+        ballots = list(zip(*map(_choices, findings), strict=True))
+        corrected = {ballot: _corrected(closed, findings, ballot) for ballot in set(ballots)}
+        copies = [corrected[ballot] for ballot in ballots]
         damage = max(finding.chance for finding in findings)
         chances = {each.token.word: each.chance * each.corrections[0][1] for each in findings}
         return Drafts(copies, max(drafts.damage, damage), drafts.confidence * math.prod(chances.values()))
@@ -52,19 +54,28 @@ class Respelling:
     def _reviser(self, rewrite: Callable[[str], str], kind: str) -> Callable[[Revision], Revision]:
         def revise(revision: Revision) -> Revision:
             start = self._start(revision.text)
-            return revision.then(Revision(start).becoming(rewrite(start), kind).edits)
+            rewritten = rewrite(start)
+            return (
+                revision
+                if rewritten == start
+                else revision.then(Revision(start).becoming(rewritten, kind).edits)
+            )
 
         return revise
 
 
-def _corrected(draft: Draft, findings: Sequence[Finding], vote: int) -> Draft:
+def _choices(finding: Finding) -> list[str]:
+    """A correction for each vote. The votes step evenly through the corrections' shares."""
+    # The stride depends on the word alone, so both texts of a pair get the same correction.
+    stride = 2 * zlib.crc32(finding.token.word.encode()) + 1
+    words, shares = zip(*finding.corrections, strict=True)
+    bounds = list(itertools.accumulate(shares))
+    places = ((vote * stride % VOTES + 0.5) / VOTES if vote else 0.0 for vote in range(VOTES))
+    return [words[bisect.bisect(bounds, place)] for place in places]
+
+
+def _corrected(draft: Draft, findings: Sequence[Finding], words: Sequence[str]) -> Draft:
     edits: list[list[Edit]] = [[] for _ in draft]
-    for part, token, _, corrections in findings:
-        # Over the votes, each word steps evenly through its corrections' shares. The stride depends
-        # on the word alone, so both texts of a pair get the same correction.
-        stride = 2 * zlib.crc32(token.word.encode()) + 1
-        place = (vote * stride % VOTES + 0.5) / VOTES if vote else 0.0
-        index = bisect.bisect(list(itertools.accumulate(share for _, share in corrections)), place)
-        word = in_case_of(token.text, corrections[index][0])
-        edits[part].append(Edit(token.start, token.end, word, "spelling"))
+    for (part, token, _, _), word in zip(findings, words, strict=True):
+        edits[part].append(Edit(token.start, token.end, in_case_of(token.text, word), "spelling"))
     return tuple(map(Revision.then, draft, edits))

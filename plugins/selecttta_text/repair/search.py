@@ -23,13 +23,13 @@ class WordIndex:
 
     def within(self, word: str, edits: int) -> list[tuple[str, int]]:
         """The other words within so many edits, with their distances."""
-        [letters] = _letter_sets([word])
+        letters = np.uint32(sum({1 << ord(letter) % 32 for letter in word}))
         candidates: list[str] = []
         for length in self._groups.keys() & range(len(word) - edits, len(word) + edits + 1):
             words, letter_sets = self._groups[length]
             # Changing a letter alters the set by at most two members, and adding or dropping one by one.
             most = 2 * edits - abs(length - len(word))
-            candidates += words[np.bitwise_count(letter_sets ^ letters) <= most].tolist()
+            candidates += words[(np.bitwise_count(letter_sets ^ letters) <= most).nonzero()].tolist()
         found = process.extract(word, candidates, scorer=OSA.distance, score_cutoff=edits, limit=None)
         return [(other, int(distance)) for other, distance, _ in found if distance]
 

@@ -1,5 +1,6 @@
 """How likely it is that one word came out as another, by a finger, an ear or a scanner."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -54,10 +55,13 @@ def _chance(typed: str, meant: str, t: int, m: int, edits: int, per_place: float
     if not edits:
         return 0.0
     weight = per_place * _ANOTHER_SLIP * (_AT_FIRST_LETTER if t == m == 0 else 1)
-    return weight * max(
-        chance * _chance(typed, meant, t + used, m + covered, edits - 1, per_place)
-        for chance, used, covered in _slips_at(typed, meant, t, m)
-    )
+    best = 0.0
+    for chance, used, covered in _slips_at(typed, meant, t, m):
+        if edits > 1:
+            best = max(best, chance * _chance(typed, meant, t + used, m + covered, edits - 1, per_place))
+        elif typed[t + used :] == meant[m + covered :]:
+            best = max(best, chance * (1 / _ANOTHER_SLIP))
+    return weight * best
 
 
 def _slips_at(typed: str, meant: str, t: int, m: int) -> Iterator[tuple[float, int, int]]:
@@ -97,7 +101,8 @@ def readings(word: str) -> dict[str, float]:
         else:
             choices = [*([] if piece in _STANDS_FOR else [(piece, 1.0)]), *_READ_AS.get(piece, ())]
         found = [(start + more, chance * factor) for start, chance in found for more, factor in choices]
-        found = sorted(found, key=lambda reading: -reading[1])[:_MOST_READINGS]
+        if len(choices) > 1:
+            found = sorted(found, key=lambda reading: -reading[1])[:_MOST_READINGS]
     return {reading: chance for reading, chance in found if reading != word}
 
 
@@ -115,6 +120,7 @@ def _without_inner_e(word: str) -> str:
     return word[0] + word[1:-1].replace("e", "") + word[-1]
 
 
+@functools.lru_cache(maxsize=4096)
 def _sound(word: str, vowel: str) -> str:
     """What is left of a word without the letters that spellers doubt."""
     inner = re.sub("[aeiouy]+", vowel, word[1:-1].replace("c", "s"))

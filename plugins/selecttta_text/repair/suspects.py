@@ -15,6 +15,7 @@ from selecttta_text.repair.lexicon import Lexicon
 from selecttta_text.repair.literacy import Literacy, words_in
 from selecttta_text.repair.training import TrainingWords
 
+_REMEMBERED = 4096
 _OWN_WORD_SHARE = 1e-4
 _SPACE_SLIP = 0.03
 _NOVELTY = 3  # names and terms follow the letters of listed words only loosely
@@ -64,6 +65,7 @@ class Speller:
         self.lexicon, self.literacy = lexicon, literacy
         self.own = frozenset(part for entry in words for part in words_in(entry))
         self.training = TrainingWords(literacy.shares, lexicon)
+        self._examined: dict[tuple[str, bool], Suspect] = {}
 
     def is_known(self, word: str) -> bool:
         """Whether it is never respelt."""
@@ -80,8 +82,10 @@ class Speller:
         return word in self.lexicon.valid or word in self.own or word in self.training.targets
 
     def share(self, word: str) -> float:
-        own = _OWN_WORD_SHARE * (word in self.own)
-        return max(self.lexicon.share(word), own, self.training.targets.get(word, 0.0))
+        listed = self.lexicon.share(word)
+        if word not in self.own and word not in self.training.targets:
+            return listed
+        return max(listed, _OWN_WORD_SHARE * (word in self.own), self.training.targets.get(word, 0.0))
 
     def is_own_language(self, words: Sequence[str]) -> bool:
         """Whether most of the words are ordinary ones of the lexicon, or the model's own."""
@@ -89,6 +93,14 @@ class Speller:
         return ordinary >= 0.7 * len(words) - 1
 
     def examine(self, word: str, *, capitalised: bool) -> Suspect:
+        """Names and usual slips come again and again, so the latest are remembered."""
+        if (suspect := self._examined.get((word, capitalised))) is None:
+            if len(self._examined) >= _REMEMBERED:
+                self._examined.clear()
+            suspect = self._examined[word, capitalised] = self._examine(word, capitalised)
+        return suspect
+
+    def _examine(self, word: str, capitalised: bool) -> Suspect:
         listed = self.lexicon.frequency.get(word.casefold(), 0.0)
         readings = slips.readings(word)
         if self._is_numbered(word):
@@ -109,7 +121,7 @@ class Speller:
         derived = 1e-8 * (bool(stems) and not is_misspelling)
         if is_misspelling or (slips.is_stretched(word) and any(map(self.is_word, readings))):
             listed, well_formed = 1e-4 * listed, 0.03 * well_formed  # both counts include it
-        borrowed = max((words.get(word, 0.0) for words in self.lexicon.other_languages), default=0.0)
+        borrowed = max(self.lexicon.shares_abroad(word).tolist(), default=0.0)
         novel = 20 * listed + _NOVELTY * well_formed + 0.02 * borrowed + derived
         if parts:
             affinity = math.prod(map(self.lexicon.affinity, parts, parts[1:]))
@@ -209,16 +221,18 @@ class Speller:
         return set(word) ^ set(meant) <= {"e"} and (shares_stem or self.share(meant) > _COMMON_WORD)
 
     def _near(self, word: str, edits: int) -> list[tuple[str, int]]:
-        own = process.extract(word, self.own, scorer=OSA.distance, score_cutoff=edits, limit=None)
         listed = [*self.lexicon.near(word, edits), *self.training.near(word, edits)]
+        if not self.own:
+            return listed
+        own = process.extract(word, self.own, scorer=OSA.distance, score_cutoff=edits, limit=None)
         return [*listed, *sorted((meant, int(far)) for meant, far, _ in own)]
 
     def _stems(self, word: str) -> list[str]:
         """The known words that it may be coined from, as "unfunny" or "cringiest" were."""
         if not self.lexicon.is_english:
             return []
-        stems = [word.removeprefix(prefix) for prefix in _PREFIXES if word.startswith(prefix)]
-        stems += [word.removesuffix(suffix) for suffix in _SUFFIXES if word.endswith(suffix)]
+        stems = list(map(word.removeprefix, filter(word.startswith, _PREFIXES)))
+        stems += map(word.removesuffix, filter(word.endswith, _SUFFIXES))
         if word.endswith(("ing", "able", "ably", "ability")):
             stems.append(re.sub("(ing|abl[ey]|ability)$", "e", word))
         return [stem for stem in stems if len(stem) > 3 and (self.is_word(stem) or self.share(stem) > 2e-7)]

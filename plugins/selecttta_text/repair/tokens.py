@@ -1,5 +1,6 @@
 """Picks out the words of a text whose spelling may be questioned at all."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Collection
@@ -33,7 +34,19 @@ class Token(NamedTuple):
 
     @property
     def word(self) -> str:
-        return unicodedata.normalize("NFC", self.text.lower().replace("’", "'"))
+        return self.text.lower() if self.text.isascii() else as_looked_up(self.text)
+
+
+def as_looked_up(text: str) -> str:
+    return unicodedata.normalize("NFC", text.lower().replace("’", "'"))
+
+
+def distinct_words(text: str) -> set[str]:
+    """Every word that `prose_tokens` can find, and some more, in a fraction of its time."""
+    pieces = set(as_looked_up(text).split())
+    marked = [piece for piece in pieces if not piece.isalpha()]
+    words = _WORD.findall(" ".join(marked))
+    return pieces.difference(marked).union(itertools.filterfalse(str.isdigit, words))
 
 
 def prose_tokens(text: str, special_tokens: Collection[str]) -> list[Token]:
@@ -43,20 +56,24 @@ def prose_tokens(text: str, special_tokens: Collection[str]) -> list[Token]:
     text = _MARKUP.sub(lambda markup: " " * len(markup[0]), text)
     tokens, opens = [], True
     for chunk in _CHUNK.finditer(text):
-        if chunk[0] not in special_tokens and (chunk[0].isalpha() or not _NOT_PROSE.search(chunk[0])):
+        piece = chunk[0]
+        if piece.isalpha() and len(piece) <= LONGEST_WORD and piece not in special_tokens:
+            tokens.append(Token(chunk.start(), chunk.end(), piece, opens))
+            opens = False
+            continue
+        if piece not in special_tokens and not _NOT_PROSE.search(piece):
             for match in _WORD.finditer(text, *chunk.span()):
                 if len(match[0]) <= LONGEST_WORD and not _is_number(match[0]):
                     tokens.append(Token(match.start(), match.end(), match[0], opens))
                 opens = False
-        opens = chunk[0][-1] in ".!?" or (opens and not chunk[0][-1].isalnum())
+        opens = piece[-1] in ".!?" or (opens and not piece[-1].isalnum())
     return tokens
 
 
 def is_code(text: str) -> bool:
     chunks = _CHUNK.findall(text)
-    code = sum(
-        not chunk.isalpha() and bool(_CODE.search(chunk)) and not _IN_POSTS.match(chunk) for chunk in chunks
-    )
+    marked = itertools.filterfalse(str.isalpha, chunks)
+    code = sum(not _IN_POSTS.match(chunk) for chunk in filter(_CODE.search, marked))
     return code >= max(2, _CODE_SHARE * len(chunks)) or bool(_COMMAND.search(text))
 
 

@@ -29,6 +29,7 @@ _EMOTICON = re.compile(
     rf"""(?:(?<![^\s.!?,])|(?<=[a-z])(?=:-?[)(D]))(?:{"|".join(f"({each})" for each in _FACES.values())})"""
     r"""(?![^\s.!?,"])"""
 )
+_IN_EVERY_FACE = re.compile(r"[:;=^_<D]|[.][TOo]")
 _NEXT_WORD = re.compile(r" ([a-z]+)")
 _SKIN_TONE = re.compile("[\U0001f3fb-\U0001f3ff]")
 _FILLER = re.compile(r"^face with |\bface\b")
@@ -41,7 +42,7 @@ def pictures(text: str, lexicon: Lexicon) -> Iterator[Edit]:
     for found in () if text.isascii() else emoji.emoji_list(text):
         if max(found["emoji"]) >= _FIRST_PICTURE:
             yield Edit(found["match_start"], found["match_end"], _meaning(found["emoji"], language), "emoji")
-    for match in _EMOTICON.finditer(text):
+    for match in _EMOTICON.finditer(text) if _IN_EVERY_FACE.search(text) else ():
         following = _NEXT_WORD.match(text, match.end())
         if match[0] == "<3" and following and lexicon.affinity("love", following[1]) < 1:
             continue  # "aged <3 years"

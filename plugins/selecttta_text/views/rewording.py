@@ -30,6 +30,7 @@ _MARKUP = re.compile(
     re.IGNORECASE,
 )
 _CHAT_WORD = re.compile(r"""(?<![^\s(",.!?])(?<!\w\.)(?:[wb]/[oc]?|[A-Za-z\d]++)(?![^\s)",.!?])(?!\.\w)""")
+_CHAT_MARKS = str.maketrans('()",.!?', 7 * " ")
 _WORD_BEFORE, _WORD_AFTER = re.compile(r"([\w']*) ?$"), re.compile(r" ?([\w']*)")
 _POSTED = regex.compile(
     r"""(?P<link>\b(?:https?://|www\.)[^\s<>"]*[^\s<>".,;:!?)'])"""
@@ -64,11 +65,11 @@ class Rewording:
 
         def revise(revision: Revision) -> Revision:
             text = revision.text[: self.reach]
-            edits = sorted(edit for edit in find(text) if self._helps(edit, text[edit.start : edit.end]))
+            edits = [edit for edit in find(text) if self._helps(edit, text[edit.start : edit.end])]
             # The tags of a page look like code, and are the one thing to take out of it.
             if not edits or (find is not _markup and is_code(text)):
                 return revision
-            revised = revision.then(edits)
+            revised = revision.then(sorted(edits))
             return revised if revised.text.strip() else revision
 
         # Where nobody can say what the model reads, the original may be the better copy.
@@ -98,7 +99,8 @@ class Rewording:
                 yield _spaced(edit._replace(replacement=f"{name} {text[start:end]}"), text)
 
     def _posted(self, text: str) -> Iterator[Edit]:
-        for match in _POSTED.finditer(text) if self.speller.literacy.is_told else ():
+        may_hold_any = "@" in text or "#" in text or "://" in text or "www." in text
+        for match in _POSTED.finditer(text) if may_hold_any and self.speller.literacy.is_told else ():
             kind, (start, end) = str(match.lastgroup), match.span()
             words = self._split(match[kind]) if kind == "hashtag" else self.speller.literacy.stand_in(kind)
             if words:
@@ -125,6 +127,8 @@ class Rewording:
 
     def _chat(self, text: str) -> Iterator[Edit]:
         table, affinity = chat_spellings(), self.speller.lexicon.affinity
+        if "/" not in text and table.keys().isdisjoint(text.lower().translate(_CHAT_MARKS).split()):
+            return
         found = [each for each in _CHAT_WORD.finditer(text) if each[0].lower() in table]
         for match in found if found and self.speller.is_own_language(words_in(text)) else ():
             typed, (start, end) = match[0], match.span()
@@ -153,7 +157,7 @@ def _spaced(edit: Edit, text: str) -> Edit:
 
 
 def _markup(text: str) -> Iterator[Edit]:
-    for match in _MARKUP.finditer(text):
+    for match in _MARKUP.finditer(text) if "<" in text or "&" in text else ():
         plain = html.unescape(html.unescape(match[0])) if match["entity"] else "" if match["inline"] else " "
         # An unknown name that starts like an entity, such as "&notes;", would be half decoded.
         if not match["entity"] or len(plain) <= 2:
