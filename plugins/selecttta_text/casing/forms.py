@@ -4,12 +4,11 @@ A tokenizer lists its pieces from the commonest down, so "Paris" stands far ahea
 "paris", and "said" far ahead of "Said".
 """
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
-
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from selecttta_text.repair.slips import is_common_slip, is_stretched
 from selecttta_text.repair.suspects import Speller
@@ -92,7 +91,7 @@ class Forms:
         is_acronym = len(word) <= _LONGEST_ACRONYM and word not in lexicon.never_repaired
         capitalised = listed[0] if listed else word.upper() if is_acronym else word.capitalize()
         # "He" and "However" are common only because they open sentences.
-        if word in ENGLISH_STOP_WORDS or lexicon.share(word) > _FUNCTION_WORD or word in lexicon.informal:
+        if word in _stop_words() or lexicon.share(word) > _FUNCTION_WORD or word in lexicon.informal:
             return Form(word.capitalize(), _NEVER, word.capitalize() in self._ids)
         if listed or word in self._ids:
             odds = self._log_share(capitalised) - self._log_share(word)
@@ -127,3 +126,11 @@ class Forms:
         rank = (self._last if at is None else at) - self._first
         rank = _LETTER_RANK if rank < 0 else rank
         return math.log(0.1 / (rank + 3) / (1 + rank / 5000))
+
+
+@functools.cache
+def _stop_words() -> frozenset[str]:
+    # scikit-learn takes a second to import, and only a cased model needs this.
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    return frozenset(ENGLISH_STOP_WORDS)

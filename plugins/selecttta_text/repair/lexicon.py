@@ -32,8 +32,10 @@ _PAIRS_IN_CORPUS = 5e12  # about the size of the corpus behind symspellpy's word
 class Lexicon:
     """Frequencies are shares of running text. The larger tables load when a text first needs them."""
 
-    def __init__(self, frequency: Mapping[str, float], valid: Iterable[str], language: str = "") -> None:
-        self.frequency, self.language, self.is_english = frequency, language, language == "en"
+    def __init__(self, source: Mapping[str, float] | str, valid: Iterable[str]) -> None:
+        """`source` is the frequencies, or a language's code."""
+        self._source, self.language = source, source if isinstance(source, str) else ""
+        self.is_english = self.language == "en"
         self.valid = frozenset(valid)
         self.informal = _informal_words() if self.is_english else frozenset()
         self.never_repaired = self.valid | self.informal
@@ -43,6 +45,10 @@ class Lexicon:
     def __reduce__(self) -> tuple[Any, ...]:
         # A language's tables are in the install, so its name is all that needs to travel.
         return (_language, (self.language,)) if self.language else (Lexicon, (self.frequency, self.valid))
+
+    @functools.cached_property
+    def frequency(self) -> Mapping[str, float]:
+        return _common_words(self._source, 0) if isinstance(self._source, str) else self._source
 
     def share(self, word: str) -> float:
         return self.frequency.get(word) or RAREST * (word in self.valid)
@@ -90,8 +96,8 @@ class Lexicon:
     @functools.cached_property
     def other_languages(self) -> list[dict[str, float]]:
         """The common words of each other language that is written in Latin letters."""
-        languages = [_common_words(code, least) for code, least in _WIDELY_MET.items()]
-        languages += [_common_words(code, 2e-5) for code in _LESS_MET.split()]
+        languages = [_as_typed(code, least) for code, least in _WIDELY_MET.items()]
+        languages += [_as_typed(code, 2e-5) for code in _LESS_MET.split()]
         return [
             words
             for words in languages
@@ -118,24 +124,25 @@ def load_lexicon(source: Any) -> Lexicon:
 
 @functools.cache
 def _language(code: str) -> Lexicon:
-    frequency = wordfreq.get_frequency_dict(code)
     if code != "en":
-        return Lexicon(frequency, (word for word, share in frequency.items() if share >= 5e-7), code)
+        return Lexicon(code, _common_words(code, 5e-7))
     # symspellpy's dictionary is free of misspellings, but lacks American spellings and newer words.
-    dictionary = _symspell_table("frequency_dictionary_en_82_765.txt")
-    common = (word for word, share in frequency.items() if share >= _SURELY_A_WORD and len(word) > 2)
-    return Lexicon(frequency, [*dictionary, *common], code)
+    dictionary = _symspell_text("frequency_dictionary_en_82_765.txt").split()[::2]
+    return Lexicon(
+        code, [*dictionary, *(word for word in _common_words(code, _SURELY_A_WORD) if len(word) > 2)]
+    )
 
 
-def _symspell_table(name: str) -> dict[str, int]:
-    lines = resources.files("symspellpy").joinpath(name).read_text(encoding="utf-8-sig").splitlines()
-    return {entry: int(count) for entry, _, count in (line.rpartition(" ") for line in lines)}
+def _symspell_text(name: str) -> str:
+    return resources.files("symspellpy").joinpath(name).read_text(encoding="utf-8-sig")
 
 
 @functools.cache
 def _english_pairs() -> tuple[dict[str, int], int]:
-    pairs = _symspell_table("frequency_bigramdictionary_en_243_342.txt")
-    return pairs, min(pairs.values())
+    cells = _symspell_text("frequency_bigramdictionary_en_243_342.txt").split()
+    counts = list(map(int, cells[2::3]))
+    pairs = map(" ".join, zip(cells[::3], cells[1::3], strict=True))
+    return dict(zip(pairs, counts, strict=True)), min(counts)
 
 
 def _informal_words() -> frozenset[str]:
@@ -156,17 +163,23 @@ def table_lines(package: str, name: str) -> list[str]:
     return [line for line in lines if not line.startswith("#")]
 
 
-@functools.cache
 def _common_words(code: str, least: float) -> dict[str, float]:
-    # Read past wordfreq's cache, which would keep the whole list of each language.
-    bands = wordfreq.read_cBpack(wordfreq.available_languages("small" if least >= 1e-6 else "large")[code])
-    shares = (wordfreq.cB_to_freq(-index) for index in itertools.count())
-    words = {
-        word: share for band, share in zip(bands, shares, strict=False) if share >= least for word in band
-    }
-    # People leave accents out.
-    for word in [word for word in words if not word.isascii()] if code in _WIDELY_MET else ():
-        words.setdefault(without_accents(word), words[word] / 4)
+    """Read past wordfreq's cache, which would keep the whole list of each language."""
+    bands = wordfreq.read_cBpack(wordfreq.available_languages("small" if least >= 1e-6 else "best")[code])
+    words: dict[str, float] = {}
+    for index, band in enumerate(bands):
+        if (share := wordfreq.cB_to_freq(-index)) >= least:
+            words.update(zip(band, itertools.repeat(share)))
+    return words
+
+
+@functools.cache
+def _as_typed(code: str, least: float) -> dict[str, float]:
+    """People leave accents out."""
+    words = _common_words(code, least)
+    accented = list(itertools.filterfalse(str.isascii, words)) if code in _WIDELY_MET else []
+    for word, plain in zip(accented, without_accents("\n".join(accented)).splitlines(), strict=True):
+        words.setdefault(plain, words[word] / 4)
     return words
 
 
