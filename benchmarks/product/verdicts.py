@@ -1,15 +1,34 @@
-"""How often `evaluate`, `ablate` and `tune` claim a gain that is not there, by simulation with no model."""
+"""How often `evaluate`, `ablate` and `tune` claim a gain that is not there, by simulation."""
 
 import argparse
+import zlib
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special, stats
 
+import selecttta
 from selecttta.evaluation.contest import DEFAULT, FOLDS, Contest, folds_for
 from selecttta.evaluation.paired import compare, parts_of_mean
 from selecttta.io import format_table
+
+WORDS = [
+    "one",
+    "two",
+    "red",
+    "blue",
+    "cat",
+    "dog",
+    "runs",
+    "sleeps",
+    "here",
+    "there",
+    "today",
+    "often",
+    "small",
+    "large",
+]
 
 
 class Draw(NamedTuple):
@@ -200,11 +219,37 @@ def tuning_rates(rng, studies, examples, **scenario):
     return TuningRates(*np.mean(advice, axis=0), (low[:, 0] > 0).mean(), *covered.mean(0))
 
 
+def command_rates(studies, examples=120):
+    """The commands themselves, on a model whose answers have nothing to do with the labels.
+
+    Gives the shares of studies in which each says "helps", and in which `tune` leaves the default.
+    """
+
+    def model(texts):
+        """Any edit moves its doubtful answer, and so every part of the search has something to choose."""
+        leads = np.array([zlib.crc32(text.encode()) / 2**31 - 1 for text in texts])
+        return special.softmax(np.column_stack([2 * leads, 0 * leads]), axis=1)
+
+    claims = []
+    for rng in map(np.random.default_rng, range(studies)):
+        texts = [" ".join(rng.choice(WORDS, 6)) for _ in range(examples)]
+        given = {"model": model, "task": "text-classification", "targets": rng.integers(2, size=examples)}
+        given |= {"views": "swap", "n_views": 4}
+        reports = (
+            selecttta.evaluate(texts, methods=[], **given),
+            selecttta.ablate(texts, seeds=[0, 1, 2], roles=[], alphas=[], aggregates=[], judges=[], **given),
+            selecttta.tune(texts, candidates=["delete"], **given),
+        )
+        helps = [report.verdict.startswith("TTA helps") for report in reports]
+        claims.append([*helps, "It beat one pass" in reports[-1].advice])
+    return np.mean(claims, axis=0)
+
+
 def percent(*shares):
     return [f"{100 * share:.1f}" for share in shares]
 
 
-def main(studies, tunings):
+def main(studies, tunings, commands):
     rows = [
         ["figure", "n", "helps", "hurts", "t test helps", "covers", "with effect", "finds it", "t test does"]
     ]
@@ -219,11 +264,15 @@ def main(studies, tunings):
     for (name, examples), scenario in TUNINGS.items() if tunings else ():
         rates = tuning_rates(rng, tunings, examples, **scenario)
         rows.append([name, str(examples), *percent(*rates)])
-    print(format_table(rows))
+    print(format_table(rows), end="\n\n", flush=True)
+    if commands:
+        header = ["evaluate helps", "ablate helps", "tune helps", "tune recommends new settings"]
+        print(format_table([header, percent(*command_rates(commands))]))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=4000, help="per row of the verdicts' table")
     parser.add_argument("--tunings", type=int, default=400, help="per row of tune's table")
+    parser.add_argument("--commands", type=int, default=100, help="runs of each command")
     main(**vars(parser.parse_args()))

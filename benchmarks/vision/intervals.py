@@ -9,9 +9,9 @@ def resampled_means(scores):
     ].mean(1)
 
 
-def interval(differences):
+def interval(differences, digits=1):
     low, high = np.quantile(resampled_means(differences), [0.025, 0.975])
-    return f"{np.mean(differences):+.1f} ({low:+.1f} to {high:+.1f})"
+    return f"{np.mean(differences):+.{digits}f} ({low:+.{digits}f} to {high:+.{digits}f})"
 
 
 def share_won_back(clean, damaged, rescued):

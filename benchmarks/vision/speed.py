@@ -1,16 +1,19 @@
 """Time beside ttach and MONAI: the same model, views and threads, taking turns in one run.
 
 python -m benchmarks.vision.speed photos --data DATA
-python -m benchmarks.vision.speed small --data DATA --weights unet.safetensors
-python -m benchmarks.vision.speed large --data DATA --weights unet.safetensors
+python -m benchmarks.vision.speed masks --data DATA --weights unets
+python -m benchmarks.vision.speed small --data DATA --weights unets
+python -m benchmarks.vision.speed large --data DATA --weights unets
 """
 
 import argparse
+import copy
 import multiprocessing
 import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -19,15 +22,19 @@ from torch import nn
 
 import selecttta
 from benchmarks.vision import unet as vision_unet
-from benchmarks.vision.ttach_views import Zoom
+from benchmarks.vision.intervals import interval
+from benchmarks.vision.masks import dice
+from benchmarks.vision.ttach_views import Rescues
 from selecttta.io.render import format_table
 
 TILE = 256
+DAMAGED = 44
 
 
 def channels_last(model):
-    """The model in the memory layout that the wrapper uses for views, which ttach's users could add."""
-    return lambda images: model(images.clone(memory_format=torch.channels_last))
+    """A copy of the model in the faster memory layout, as a well-tuned ttach has it."""
+    tuned = copy.deepcopy(model).to(memory_format=torch.channels_last)
+    return lambda images: tuned(images.clone(memory_format=torch.channels_last))
 
 
 def race(runners, batches):
@@ -42,54 +49,88 @@ def race(runners, batches):
 
 
 def photos(arguments):
+    """Sound photos beside the plain pipeline, and damaged ones beside ttach with every view of the rescue."""
     from transformers import pipeline
 
-    from benchmarks.vision import photos as vision_photos
+    from benchmarks.vision import rescue
 
-    classifier = pipeline("image-classification", model=vision_photos.MODEL)
-    read = selecttta.wrap(classifier).engine.adapter.read
-    conditions = vision_photos.CONDITIONS
-    chosen = vision_photos.photos(arguments.data, "test")[: arguments.count]
-    images = [
-        vision_photos.degraded(path, conditions[n % len(conditions)]) for n, (path, _) in enumerate(chosen)
-    ]
-    batches = torch.stack([read(image).pixels for image in images]).split(4)
-    model, wrap = (
-        classifier.model,
-        partial(selecttta.wrap, classifier.model, task="image-classification", views="flip_zoom"),
-    )
-    default, stta, mean = wrap(), wrap(adaptive=False), wrap(adaptive=False, aggregate="mean")
-    views = ttach.Compose([ttach.HorizontalFlip(), Zoom([1, 1.1, 1.2, 1.3])])
-    peer = ttach.ClassificationTTAWrapper(lambda batch: model(batch).logits.softmax(1), views)
-    runners = {
-        "one pass": lambda batch: model(batch).logits.softmax(1),
-        "default": lambda batch: default(batch).logits.softmax(1),
-        "ttach": peer,
-    }
-    exhaustive = {
-        "ttach": peer,
-        "ttach, channels last": ttach.ClassificationTTAWrapper(channels_last(peer.model), views),
-        "adaptive=False, mean": lambda batch: mean(batch).logits.softmax(1),
-        "adaptive=False, STTA": lambda batch: stta(batch).logits.softmax(1),
-    }
-    race(runners, batches[:1])
-    rows = [["method", "photos", "ms per photo", "speed beside ttach"]]
-    # Without a gate the cost does not depend on the photo, so a few are enough.
-    for group, part in ((runners, batches), (exhaustive, batches[:3])):
-        seconds, outputs = race(group, part)
-        count = sum(map(len, part))
-        for name, spent in seconds.items():
-            rows.append([name, str(count), f"{1e3 * spent / count:.0f}", f"{seconds['ttach'] / spent:.2f}x"])
+    classifier = pipeline("image-classification", model=arguments.model)
+    wrapped, chosen = selecttta.wrap(classifier), rescue.photos(arguments.data, "test")[: arguments.count]
+    tuned = channels_last(classifier.model)
+
+    def in_ttach(images):
+        def model(batch):
+            pixels = classifier.image_processor(batch, return_tensors="pt")["pixel_values"]
+            return tuned(pixels).logits.softmax(1)
+
+        return ttach.ClassificationTTAWrapper(model, ttach.Compose([Rescues()]))(images).argmax(1)
+
+    def numbered(run, **keywords):
+        numbers = {label: number for number, label in classifier.model.config.id2label.items()}
+        return lambda images: torch.tensor([numbers[each[0]["label"]] for each in run(images, **keywords)])
+
+    plain = {"plain": numbered(classifier), "plain, batches of 4": numbered(classifier, batch_size=4)}
+    ours = {"default": numbered(wrapped)}
+    clean = [rescue.damaged(path, "clean") for path, _ in chosen]
+    bad = [rescue.damaged(path, rescue.kind_for(at, 0)) for at, (path, _) in enumerate(chosen[:DAMAGED])]
+    rows = [["photos", "count", "method", "right", "ms per photo", "time beside the first"]]
+    for name, images, runners in (
+        ("clean", clean, plain | ours),
+        ("damaged", bad, ours | {"ttach": in_ttach}),
+    ):
+        race(runners, [images[:1]])
+        seconds, answers = race(runners, [images[at : at + 4] for at in range(0, len(images), 4)])
+        truth, first = (
+            torch.tensor([label for _, label in chosen[: len(images)]]),
+            seconds[next(iter(runners))],
+        )
+        for method, spent in seconds.items():
+            figures = (
+                int((answers[method] == truth).sum()),
+                f"{1e3 * spent / len(images):.0f}",
+                f"{spent / first:.2f}x",
+            )
+            rows.append([name, str(len(images)), method, *map(str, figures)])
     print(format_table(rows))
-    print(
-        f"mean differs from ttach by {(outputs['ttach'] - outputs['adaptive=False, mean']).abs().max():.1e}"
-    )
+
+
+def masks(arguments):
+    """The default on sound images, beside the mean of ttach's three flips."""
+    rows = [["set", "images a call", "ttach ms", "default ms", "speed", "ttach's Dice gain", "the default's"]]
+    for name, recipe in vision_unet.RECIPES.items():
+        model = vision_unet.load(arguments.weights / f"{name}.safetensors", name)
+        images, truths = vision_unet.slices(arguments.data, "test", name)
+        images = recipe.normalised(images).contiguous()
+        flips = ttach.Compose([ttach.HorizontalFlip(), ttach.VerticalFlip()])
+        peer = ttach.SegmentationTTAWrapper(channels_last(nn.Sequential(model, nn.Softmax(1))), flips)
+        runners = {"ttach": peer, "default": selecttta.wrap(model, task="segmentation"), "one pass": model}
+        for count in (1, 4):
+            race(runners, [images[:count]])
+            seconds, outputs = race(runners, images.split(count))
+            theirs, own, plain = (
+                np.array(
+                    [
+                        dice(*pair, recipe.classes)
+                        for pair in zip(each.max(1).indices.numpy(), truths.numpy(), strict=True)
+                    ]
+                )
+                for each in outputs.values()
+            )
+            times = [f"{1e3 * seconds[method] / len(images):.0f}" for method in ("ttach", "default")]
+            speed = f"{seconds['ttach'] / seconds['default']:.2f}x"
+            rows.append(
+                [name, str(count), *times, speed, interval(theirs - plain, 2), interval(own - plain, 2)]
+            )
+    print(format_table(rows))
 
 
 def small(arguments):
     """Cheap models, where the wrapper's own work shows."""
     torch.manual_seed(0)
-    unet, images = vision_unet.load(arguments.weights), vision_unet.slices(arguments.data, "test")[0]
+    unet, images = (
+        vision_unet.load(arguments.weights / "membrane.safetensors"),
+        vision_unet.slices(arguments.data, "test")[0],
+    )
     layers = [vision_unet.block(3, 16), nn.MaxPool2d(2), vision_unet.block(16, 32), nn.AdaptiveAvgPool2d(1)]
     cnn = nn.Sequential(*layers, nn.Flatten(), nn.Linear(32, 10)).eval()
     cases = [
@@ -121,7 +162,7 @@ def large_run(method, side, arguments):
     from monai.inferers import sliding_window_inference
 
     torch.set_grad_enabled(False)
-    model = vision_unet.load(arguments.weights)
+    model = vision_unet.load(arguments.weights / "membrane.safetensors")
     image = vision_unet.slices(arguments.data, "test")[0][:1].repeat(1, 1, side // 512, side // 512)
     views = {"views": "d4", "aggregate": "mean", "adaptive": False} if "d4" in method else {"n_views": 0}
     ours = selecttta.wrap(model, task="segmentation", tile=TILE, **views)
@@ -158,12 +199,15 @@ def large(arguments):
 
 
 if __name__ == "__main__":
-    parts = {"photos": photos, "small": small, "large": large}
+    parts = {"photos": photos, "masks": masks, "small": small, "large": large}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", required=True)
-    parser.add_argument("--weights", help="from vision_unet.py")
-    parser.add_argument("--count", type=int, default=200, help="how many photos to time")
+    parser.add_argument(
+        "--weights", type=Path, help="the folder of SET.safetensors from benchmarks.vision.unet"
+    )
+    parser.add_argument("--model", default="microsoft/resnet-50")
+    parser.add_argument("--count", type=int, default=200, help="how many clean photos to time")
     given = parser.parse_args()
     torch.set_grad_enabled(False)
     print(f"{torch.get_num_threads()} threads, torch {torch.__version__}, numpy {np.__version__}")

@@ -1,12 +1,18 @@
-"""Our default image views that ttach lacks, for its side of a comparison."""
+"""Our image views that ttach lacks, for its side of a comparison."""
 
+from functools import partial
+
+import numpy as np
 import ttach
 from torch.nn import functional
 from ttach.base import DualTransform
 
+from selecttta_vision.rescue import blur, borders, noise, tones
+from selecttta_vision.rescue.span import as_photo
+
 
 class Zoom(ttach.base.ImageOnlyTransform):
-    """The default photo views' zoom, which ttach lacks."""
+    """The zoom of `flip_zoom`."""
 
     def __init__(self, factors):
         super().__init__("factor", factors)
@@ -31,3 +37,25 @@ class HorizontalShift(DualTransform):
 
     def apply_deaug_mask(self, mask, shift=0, **_):
         return mask.roll(-shift, -1)
+
+
+class Rescues(ttach.base.ImageOnlyTransform):
+    """One view of each kind that the rescue makes, for lists of Pillow images. ttach runs them all."""
+
+    def __init__(self):
+        views = [
+            lambda pixels: pixels,
+            *(partial(np.rot90, k=quarters, axes=(1, 2)) for quarters in (1, 2, 3)),
+            partial(np.flip, axis=2),
+            lambda pixels: tones.stretch(tones.Levels.of(pixels))(pixels),
+            lambda pixels: pixels[:, *borders.subject_box(pixels) or ()],
+            noise.without_specks,
+            lambda pixels: noise.denoised(pixels, noise.noise_level(pixels)),
+            lambda pixels: noise.with_grain(noise.with_smooth_colours(pixels, 3)),
+            lambda pixels: blur.deblurred(pixels, blur.find_blur(pixels)),
+            lambda pixels: blur.shown_smaller(pixels, 0.7),
+        ]
+        super().__init__("view", views)
+
+    def apply_aug_image(self, image, view, **_):
+        return [as_photo(view(np.asarray(each, np.float32).transpose(2, 0, 1) / 255)) for each in image]

@@ -15,6 +15,7 @@ from selecttta.method.roles import Floats
 REPORT_VERSION = 2
 CURVE = "number of views"
 """The group of results that is plotted against the number of views."""
+_ENOUGH_FOR_RARE_LOSSES = 50
 _SPELT_OUT = {"mae": "mean absolute error", "f1": "F1", "iou": "IoU", "dice": "Dice"}
 
 
@@ -81,6 +82,18 @@ class Figures:
             )
         if 0 < (changed := int((main.values != one_pass.values).sum())) < FEWEST_CHANGES:
             self.notes.append(f"Only {changed} got better or worse, and a verdict needs {FEWEST_CHANGES}.")
+        elif self._helps and changed < _ENOUGH_FOR_RARE_LOSSES and (main.values % 1).any():
+            # A rarer loss is missed by more studies than may wrongly say "helps".
+            rarity = 1 - (SIGNIFICANT / 2) ** (1 / changed)
+            self.notes.append(
+                f"With {changed} changed examples, a large loss on up to {rarity:.0%} of such inputs "
+                "could have gone unseen. The verdict assumes that there is none."
+            )
+
+    @property
+    def _helps(self) -> bool:
+        change = self.results[1].change
+        return change.low > 0 if self.scorer.higher_is_better else change.high < 0
 
     @property
     def examples(self) -> int:
@@ -97,7 +110,7 @@ class Figures:
         change, headline = main.change, self.scorer.headline
         finding = "No measurable difference"
         if not change.low <= 0 <= change.high:
-            finding = "TTA helps" if (change.mean > 0) == self.scorer.higher_is_better else "TTA hurts"
+            finding = "TTA helps" if self._helps else "TTA hurts"
         before, after = (self.shown(result.metrics[headline]) for result in (one_pass, main))
         return (
             f"{finding}: {in_words(headline)} {before} -> {after} on {self.examples} examples, a change of "

@@ -136,8 +136,9 @@ def tally_engines(
         fewer = evidence if count >= evidence.n_views else evidence.first(count)
         return torch.stack([mix(fewer, engine.aggregator, engine.settings) for engine in engines])
 
-    wholes = (joined(parts, [answers(part.evidence, count) for part in parts]) for count in counts)
-    return np.array([scorer.under(parts[0].head).tally(whole, target) for whole in wholes])
+    ran, place_of = np.unique(np.minimum(counts, max(part.n_views for part in parts)), return_inverse=True)
+    wholes = (joined(parts, [answers(part.evidence, count) for part in parts]) for count in ran.tolist())
+    return np.array([scorer.under(parts[0].head).tally(whole, target) for whole in wholes])[place_of]
 
 
 def tally_altered(

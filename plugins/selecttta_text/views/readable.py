@@ -8,14 +8,13 @@ from selecttta_text.repair.respelling import VOTES, Respelling
 from selecttta_text.repair.suspects import Speller
 from selecttta_text.views.rewording import Rewording
 from selecttta_text.views.vocabulary import Vocabulary
-from selecttta_text.views.windows import WINDOW_JUDGE, Overflow, windows
+from selecttta_text.views.windows import MOST_WINDOWS, WINDOW_JUDGE, Overflow, windows
 from selecttta_text.words import Item, texts_of
 
 
 class TextRepair(Repair):
     """Passes an input through its steps in turn, so that one copy has the benefit of them all."""
 
-    most_views = VOTES
     findings: Mapping[str, str] = {
         **{kind: f"had {kind}s" for kind in ("emoticon", "hashtag", "handle", "link")},
         "spelling": "had misspellings",
@@ -29,6 +28,7 @@ class TextRepair(Repair):
 
     def __init__(self, name: str, steps: Sequence[Step], *, makes_windows: bool = False) -> None:
         self.name, self.steps, self.makes_windows = name, steps, makes_windows
+        self.most_views = MOST_WINDOWS if makes_windows else VOTES
 
     def revise(self, texts: Iterable[str]) -> Drafts:
         """The copies, with their edits. Unless it `is_edited`, the input needs none."""

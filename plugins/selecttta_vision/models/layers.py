@@ -32,9 +32,9 @@ def first_with_weights(model: Any) -> nn.Module | None:
 
 
 def is_convolutional(model: Any) -> bool:
-    """Whether the model has several 2-D convolutions that look past one pixel."""
+    """Whether the model has 2-D convolutions, beyond one that cuts a transformer's patches."""
     layers = model.modules() if isinstance(model, nn.Module) else ()
-    return sum(isinstance(layer, nn.Conv2d) and layer.kernel_size != (1, 1) for layer in layers) > 1
+    return sum(isinstance(layer, nn.Conv2d) for layer in layers) > is_transformer(model)
 
 
 def is_transformer(model: Any) -> bool:
