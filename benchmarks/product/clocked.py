@@ -38,12 +38,16 @@ def forward_clock():
         yield clock
 
 
+def peak_megabytes():
+    """ru_maxrss would start at the parent's peak."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) // 1024
+
+
 if __name__ == "__main__":
     del sys.argv[0]
     with nullcontext({}) if sys.argv[1] in WITHOUT_A_MODEL else forward_clock() as clock:
         try:
             runpy.run_module(sys.argv[0], run_name="__main__")
         finally:
-            # ru_maxrss would start at the parent's peak.
-            peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) // 1024
+            peak = peak_megabytes()
             Path("clock.json").write_text(json.dumps({**clock, "end": time.time(), "peak": peak}))

@@ -1,4 +1,4 @@
-"""The commands' part of product.py. Every run is a new process."""
+"""The commands' part of interfaces.py. Every run is a new process."""
 
 import json
 import os

@@ -23,8 +23,7 @@ import selecttta
 from benchmarks.text.common import SST2_MODEL, DoItYourself, read_split
 from benchmarks.vision import photos as vision_photos
 from benchmarks.vision import unet as vision_unet
-from benchmarks.vision.speed import channels_last
-from benchmarks.vision.ttach_views import HorizontalShift, Zoom
+from benchmarks.vision.ttach_views import HorizontalShift, Zoom, channels_last
 from selecttta.io.render import format_table
 from selecttta_vision.files.images import Picture
 
@@ -56,9 +55,9 @@ def text(arguments, dtype):
 
     clean, typos = (read_split(arguments.data, name)[0][: arguments.count] for name in ("sst2", "sst2_typos"))
     runners = {"plain pipeline": plain, "do-it-yourself": all_views_at_once, "paper": paper}
-    runners |= {"paper, adaptive": fast, "repair": repair}
+    runners |= {"paper, adaptive": fast, "repair": repair, "default": selecttta.wrap(pipe)}
     yield f"{len(clean)} sentences", clean, runners
-    yield f"{len(typos)} with typos", typos, {"repair": repair}
+    yield f"{len(typos)} with typos", typos, {name: runners[name] for name in ("repair", "default")}
     yield "one a call", clean[:30], {name: one_by_one(run) for name, run in runners.items()}
 
 
@@ -74,18 +73,21 @@ def photos(arguments, dtype):
     )
     images, model = torch.stack([read(image).pixels for image in degraded]), classifier.model
 
-    def plain(batch):
+    def plain(batch, model=model):
         return model(batch).logits.softmax(1)
 
     views = ttach.Compose([ttach.HorizontalFlip(), Zoom([1, 1.1, 1.2, 1.3])])
     runners = {
         "one pass": plain,
         "ttach": ttach.ClassificationTTAWrapper(plain, views),
-        "ttach, channels last": ttach.ClassificationTTAWrapper(channels_last(plain), views),
+        "ttach, channels last": ttach.ClassificationTTAWrapper(
+            partial(plain, model=channels_last(model)), views
+        ),
         "adaptive=False": selecttta.wrap(
             model, task="image-classification", views="flip_zoom", adaptive=False
         ),
         "adaptive": selecttta.wrap(model, task="image-classification", views="flip_zoom"),
+        "default": selecttta.wrap(model, task="image-classification"),
     }
     yield f"{len(images)} photos", images, runners
     yield "one a call", images[:12], {name: one_by_one(run) for name, run in runners.items()}
@@ -107,6 +109,7 @@ def masks(arguments, dtype):
         "ttach, channels last": ttach.SegmentationTTAWrapper(channels_last(plain), FLIP_SHIFT),
         "mean": wrap(aggregate="mean", adaptive=False),
         "adaptive": wrap(),
+        "default": selecttta.wrap(model, task="segmentation"),
     }
     count = min(arguments.count, 64)
     yield f"{count} of 512 x 512", image.repeat(count, 1, 1, 1), runners

@@ -36,17 +36,18 @@ def label_texts(pipe, texts, tta):
 
 
 def label_photos(pipe, photos, tta):
-    """The mean of ttach's eight flips and zooms, which are the default views."""
+    """The mean of ttach's eight flips and zooms, in channels-last memory."""
     if not tta:
         return [result[0]["label"] for result in pipe(photos, batch_size=4)]
     import torch
     import ttach
     from transformers.image_utils import load_image
 
-    from benchmarks.vision.ttach_views import Zoom
+    from benchmarks.vision.ttach_views import Zoom, channels_last
 
     views = ttach.Compose([ttach.HorizontalFlip(), Zoom([1, 1.1, 1.2, 1.3])])
-    model = ttach.ClassificationTTAWrapper(lambda batch: pipe.model(batch).logits.softmax(1), views)
+    tuned = channels_last(pipe.model)
+    model = ttach.ClassificationTTAWrapper(lambda batch: tuned(batch).logits.softmax(1), views)
     labels = []
     for start in range(0, len(photos), 4):
         batch = pipe.image_processor(list(map(load_image, photos[start : start + 4])), return_tensors="pt")
@@ -56,7 +57,7 @@ def label_photos(pipe, photos, tta):
 
 
 def flips_and_shifts(unet):
-    """The mean of ttach's eight flips and shifts, which are the default views."""
+    """The mean of ttach's eight flips and shifts, which are the views of a well log."""
     import ttach
     from torch import nn
 
@@ -66,11 +67,22 @@ def flips_and_shifts(unet):
     return ttach.SegmentationTTAWrapper(nn.Sequential(unet, nn.Softmax(1)), views).eval()
 
 
+def flips(unet):
+    """The mean of ttach's three flips and the original, in channels-last memory."""
+    import ttach
+
+    from benchmarks.vision.ttach_views import channels_last
+
+    views = ttach.Compose([ttach.HorizontalFlip(), ttach.VerticalFlip()])
+    tuned = channels_last(unet)
+    return ttach.SegmentationTTAWrapper(lambda batch: tuned(batch).softmax(1), views)
+
+
 def masks(unet, images, tta):
     """In bands with a halo, since a large image leaves the cache and runs slower."""
     import torch
 
-    model, bands = flips_and_shifts(unet) if tta else unet, []
+    model, bands = flips(unet) if tta else unet, []
     for top in range(0, images.shape[2], BAND):
         halo = min(top, HALO)
         with torch.inference_mode():

@@ -7,7 +7,6 @@ python -m benchmarks.vision.speed large --data DATA --weights unets
 """
 
 import argparse
-import copy
 import multiprocessing
 import resource
 import time
@@ -21,20 +20,16 @@ import ttach
 from torch import nn
 
 import selecttta
+from benchmarks.product.peers import flips
 from benchmarks.vision import unet as vision_unet
 from benchmarks.vision.intervals import interval
 from benchmarks.vision.masks import dice
-from benchmarks.vision.ttach_views import Rescues
+from benchmarks.vision.ttach_rescues import Rescues
+from benchmarks.vision.ttach_views import channels_last
 from selecttta.io.render import format_table
 
 TILE = 256
 DAMAGED = 44
-
-
-def channels_last(model):
-    """A copy of the model in the faster memory layout, as a well-tuned ttach has it."""
-    tuned = copy.deepcopy(model).to(memory_format=torch.channels_last)
-    return lambda images: tuned(images.clone(memory_format=torch.channels_last))
 
 
 def race(runners, batches):
@@ -101,9 +96,11 @@ def masks(arguments):
         model = vision_unet.load(arguments.weights / f"{name}.safetensors", name)
         images, truths = vision_unet.slices(arguments.data, "test", name)
         images = recipe.normalised(images).contiguous()
-        flips = ttach.Compose([ttach.HorizontalFlip(), ttach.VerticalFlip()])
-        peer = ttach.SegmentationTTAWrapper(channels_last(nn.Sequential(model, nn.Softmax(1))), flips)
-        runners = {"ttach": peer, "default": selecttta.wrap(model, task="segmentation"), "one pass": model}
+        runners = {
+            "ttach": flips(model),
+            "default": selecttta.wrap(model, task="segmentation"),
+            "one pass": model,
+        }
         for count in (1, 4):
             race(runners, [images[:count]])
             seconds, outputs = race(runners, images.split(count))
