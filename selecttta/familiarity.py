@@ -26,7 +26,7 @@ _SPREADS = (0.8, 1.5)
 _SHARPNESS = 11
 _SPARSITY_WEIGHT = 1.25
 _INCUMBENCY = 1.31
-_MENDED_SHARE = 2 / 3
+_DEPOSED = _INCUMBENCY ** (2 / 3)  # a fault may be a false alarm, so the original keeps some of its lead
 _SOUND_SHIFT = 0.1
 _NEIGHBOURS = 2
 _NO_VOTE, _FULL_VOTE = 0.75, 0.9
@@ -136,9 +136,9 @@ class Familiarity(Judge):
         fits[:, 0] = np.where(_incumbents(evidence), fits[:, 1:].max(1, initial=0), np.inf).clip(
             max=fits[:, 0]
         )
-        shared = _MENDED_SHARE * _incumbents(evidence)[:, None]
-        fits[:, :1] *= _INCUMBENCY ** (1 - shared)
-        fits[:, 1:2] *= _INCUMBENCY**shared
+        is_mended = _incumbents(evidence)[:, None]
+        fits[:, :1] *= np.where(is_mended, _DEPOSED, _INCUMBENCY)
+        fits[:, 1:2] *= _INCUMBENCY**is_mended
         # Among few classes the fit says little, and the rows are nearly averaged.
         telling = min(1.0, math.log(evidence.head.classes, MANY_CLASSES)) ** 2
         return np.asarray((fits / fits.max(1, keepdims=True)) ** (_SHARPNESS * telling))

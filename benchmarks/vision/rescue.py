@@ -64,7 +64,8 @@ def collect(arguments):
     """Per (photo, kind), what `answers` gives."""
     lines = arguments.answers.read_text().splitlines() if arguments.answers.exists() else []
     found = {(number, kind): row for number, kind, row in map(json.loads, lines)}
-    engine = selecttta.wrap(pipeline("image-classification", model=arguments.model)).engine
+    classifier = pipeline("image-classification", model=arguments.model)
+    engine = selecttta.wrap(classifier, adaptive=not arguments.every_view).engine
     with open(arguments.answers, "a") as file:
         for number, (path, truth) in enumerate(photos(arguments.data, arguments.split)[: arguments.photos]):
             own = [kind_for(number, round_) for round_ in range(arguments.rounds)]
@@ -117,6 +118,7 @@ def main():
     parser.add_argument("--photos", type=int, default=360)
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--damaged", type=int, default=360, help="how many of the photos get damage")
+    parser.add_argument("--every-view", action="store_true", help="run with adaptive=False")
     arguments = parser.parse_args()
     count = len(photos(arguments.data, arguments.split)[: arguments.photos])
     report(collect(arguments), count, min(count, arguments.damaged), arguments.rounds)
