@@ -8,8 +8,9 @@ demo: $(INSTALLED)
 	$(BIN)/python examples/text_demo.py
 	$(BIN)/python examples/welllog_demo.py out/demo
 
+# Most tests wait on Python, so a process for each core is quicker than threads.
 test: $(INSTALLED) browser
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from selecttta.evaluation.breakdown import Kind
 from selecttta.evaluation.paired import FEWEST_CHANGES, SIGNIFICANT, Change
 from selecttta.evaluation.scorers import Scorer
@@ -82,7 +84,11 @@ class Figures:
             )
         if 0 < (changed := int((main.values != one_pass.values).sum())) < FEWEST_CHANGES:
             self.notes.append(f"Only {changed} got better or worse, and a verdict needs {FEWEST_CHANGES}.")
-        elif self._helps and changed < _ENOUGH_FOR_RARE_LOSSES and (main.values % 1).any():
+        elif (
+            self._helps
+            and changed < _ENOUGH_FOR_RARE_LOSSES
+            and (np.r_[main.values, one_pass.values] % 1).any()
+        ):
             # A rarer loss is missed by more studies than may wrongly say "helps".
             rarity = 1 - (SIGNIFICANT / 2) ** (1 / changed)
             self.notes.append(

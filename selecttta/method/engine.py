@@ -37,11 +37,11 @@ class _Case:
     item: Any
     reading: Reading
     head: Head
+    judge: Judge
     plan: Sequence[Copy | View]
     """Repaired copies, then the views that will make the others when their turn comes."""
     damage: float
     trials: int
-    judge: Judge | None = None
     views: list[ViewRun] = field(default_factory=list)
     keys_run: set[bytes] = field(default_factory=set)
     outcome: Outcome = field(init=False)
@@ -177,22 +177,21 @@ class Engine:
         adapter, head, n_views = self.adapter, self.adapter.head(reading), self.settings.n_views
         repaired = [Copy(*copy) for each in found for copy in each.views]
         trials = sum(each.trials for each in found)
+        worst = max(found, key=lambda each: (bool(each.views), each.damage), default=Repairs())
+        judge = worst.judge or adapter.judge
         if not repaired:
             views = [*(view for each in found for view in each.if_sound), *self.views]
             turns = take_turns(views, n_views, lambda view: view.varies(adapter.offer(item, view)))
-            return _Case(adapter, item, reading, head, turns, 0.0, trials)
+            return _Case(adapter, item, reading, head, judge, turns, 0.0, trials)
         # Random edits of a damaged input keep its damage, and would outvote the repairs.
         plan: list[Copy | View] = [*repaired, *(view for view in self.views if not view.random)]
-        worst = max(found, key=lambda each: (each.damage, bool(each.views)))
-        return _Case(adapter, item, reading, head, plan[:n_views], worst.damage, trials, worst.judge)
+        return _Case(adapter, item, reading, head, judge, plan[:n_views], worst.damage, trials)
 
     def _cohort(self, cases: Sequence[_Case]) -> _Cohort:
         readings = [case.reading for case in cases]
         head = cases[0].head
         rows = _rows(head, [((stacked([reading.raw for reading in readings]), None), readings)])
-        judges = [cases[0].judge, *(repair.judge for repair in self.repairs)]
-        judge = next(filter(None, judges), self.adapter.judge)
-        evidence = Evidence.begin(head, judge, rows, np.array([case.damage for case in cases]))
+        evidence = Evidence.begin(head, cases[0].judge, rows, np.array([case.damage for case in cases]))
         is_gated = self.settings.adaptive and not (head.is_values or cases[0].is_repaired)
         return _Cohort(cases, is_gated, evidence)
 

@@ -114,7 +114,7 @@ class Repairs(NamedTuple):
     trials: int = 0
     """Passes that the repair has spent on finding its copies."""
     judge: Judge | None = None
-    """For this input alone, in place of the repair's."""
+    """For this input, in place of the adapter's."""
 
 
 class Repair:
@@ -124,8 +124,6 @@ class Repair:
     most_views = 8
     findings: Mapping[str, str] = {}
     """For a kind in its copies' names, how `evaluate` ends "12% of your inputs ...", if not "had" it."""
-    judge: Judge | None = None
-    """Takes the place of the adapter's."""
 
     def examine_batch(self, items: Sequence[Any], readings: Sequence[Reading], *how: Any) -> list[Repairs]:
         """Define this in place of `examine` where the trials of many inputs can share a batch."""

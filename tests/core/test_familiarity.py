@@ -20,10 +20,9 @@ class Echo(selecttta.Adapter):
 
 
 class Given(selecttta.Repair):
-    judge = Familiarity()
-
     def __init__(self, copies, damage):
-        self.repairs = selecttta.Repairs([(f"copy {n}", copy) for n, copy in enumerate(copies)], damage)
+        named = [(f"copy {n}", copy) for n, copy in enumerate(copies)]
+        self.repairs = selecttta.Repairs(named, damage, judge=Familiarity())
 
     def propose(self, item):
         return self.repairs
@@ -93,3 +92,21 @@ def test_the_reference_knows_its_rare_kinds():
     common, rare, between = (index.shift(np.full((1, 4), place, float)) for place in (0, 30, 15))
     assert max(common, rare) < 0.5
     assert between > 2
+
+
+def test_sparse_features_count_only_among_views_of_one_subject():
+    class Featured(Echo):
+        def run(self, items):
+            return [selecttta.Reading(item[:1000], item[1000:]) for item in items]
+
+    def label(features, **judge):
+        given = Given([torch.cat([leading(1, 9), features])], 0.0)
+        given.repairs = given.repairs._replace(judge=Familiarity(**judge))
+        original = torch.cat([leading(0, 8), torch.ones(64).copysign(features)])
+        [outcome] = build_engine(Featured(), views=[given]).run([original])
+        return outcome.prediction().label
+
+    few = 1.0 * (torch.arange(64) < 24)
+    assert label(few) == "1"
+    assert label(torch.ones(64)) == label(few, has_one_subject=False) == "0"
+    assert label(few * (-1) ** torch.arange(64)) == "0"

@@ -1,5 +1,6 @@
 import itertools
 import json
+import math
 import pickle
 import random
 
@@ -216,3 +217,12 @@ def test_an_independent_label_holds_if_it_holds_for_any_window(tiny_pipeline):
     )
     highest = np.max([each.probabilities for each in parts], axis=0)
     assert prediction.probabilities == pytest.approx(highest, abs=1e-5)
+
+
+def test_ablate_sees_every_window_of_a_long_text(tiny_pipeline):
+    pipe, text = tiny_pipeline(max_position_embeddings=64), "a fine and moving film. " * 120
+    options = {"preset": "default", "roles": [], "aggregates": [], "judges": []}
+    report = selecttta.ablate([text], model=pipe, targets=["LABEL_0"], **options)
+    [answer] = selecttta.wrap(pipe).explain(text, truncation=True)
+    assert answer.n_views > 8
+    assert report["selecttta"]["log_loss"] == pytest.approx(-math.log(answer.probabilities[0]), abs=1e-4)

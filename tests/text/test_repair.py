@@ -1,13 +1,18 @@
+import functools
+import math
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rapidfuzz.distance import OSA
 
 import selecttta
+from selecttta_text.repair.letters import LetterModel
 from selecttta_text.repair.lexicon import load_lexicon
 from selecttta_text.repair.literacy import Literacy
 from selecttta_text.repair.search import WordIndex
 from selecttta_text.repair.suspects import Speller
+from selecttta_text.repair.tokens import distinct_words, prose_tokens
 from selecttta_text.views.readable import respelling
 
 
@@ -203,3 +208,20 @@ def test_the_index_finds_what_a_full_scan_does(words, word, edits):
     distances = {other: OSA.distance(word, other) for other in words - {word}}
     expected = [(other, distance) for other, distance in distances.items() if distance <= edits]
     assert sorted(WordIndex(words).within(word, edits)) == sorted(expected)
+
+
+@given(
+    st.lists(st.sampled_from([*"aB .'’-_@`1é", "n't", "<b>", "film", "Teh", "**"]), max_size=12).map("".join)
+)
+def test_the_shortcut_for_sound_texts_overlooks_no_word(text):
+    assert {token.word for token in prose_tokens(text, ())} <= distinct_words(text)
+
+
+def test_the_letter_model_counts_short_runs_from_long_ones():
+    model, trust = LetterModel(["ab"]), 12
+    # The text is four spaces, "ab" and a space. Each pair is a run's count and that of its context.
+    steps = [[(1, 7), (1, 5), (1, 3), (1, 2), (1, 1)], [(1, 7), *[(1, 1)] * 4], [(5, 7), *[(1, 1)] * 4]]
+    chances = [
+        functools.reduce(lambda p, n: (n[0] + trust * p) / (n[1] + trust), each, 1 / 30) for each in steps
+    ]
+    assert model.chance("ab") == pytest.approx(math.prod(chances))

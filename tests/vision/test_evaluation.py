@@ -182,10 +182,11 @@ def test_figures_under_the_rescue_equal_the_wrappers(cells, tiling, tmp_path, mo
 
 def test_a_sweep_hides_later_views_from_a_judge_that_compares_them(classifier):
     class Turns(selecttta.Repair):
-        judge, most_views = Familiarity(), 3
+        most_views = 3
 
         def propose(self, pixels):
-            return selecttta.Repairs([(f"turn({turns})", pixels.rot90(turns, (1, 2))) for turns in (1, 2, 3)])
+            copies = [(f"turn({turns})", pixels.rot90(turns, (1, 2))) for turns in (1, 2, 3)]
+            return selecttta.Repairs(copies, judge=Familiarity())
 
     images, targets = 30 * torch.randn(5, 3, 12, 12), range(5)
     given = {"model": classifier, "task": "image-classification", "views": Turns()}
@@ -214,3 +215,10 @@ def test_figures_on_rescued_photos_equal_the_wrappers():
         assert (row["log_loss"], row["passes"]) == wrapped()
     for row in ablated["number of views"][:2]:
         assert (row["log_loss"], row["passes"]) == wrapped(adaptive=False, n_views=row["n_views"])
+
+
+def test_a_gain_on_few_masks_says_what_could_have_gone_unseen(masks):
+    folder, options = masks
+    report = selecttta.evaluate(folder, views="hflip", methods=[], **options)
+    assert report.verdict.startswith("TTA helps")
+    assert any("With 20 changed examples, a large loss on up to 17%" in note for note in report.notes)

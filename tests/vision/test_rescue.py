@@ -105,7 +105,7 @@ def test_passes_include_those_spent_on_the_search(passes):
 def test_without_a_yardstick_or_for_plain_values_no_pixel_is_changed():
     model, _, images, _ = learnt(bright_cells)
     for wrapped in (segmenter(lambda batch: model(batch)), segmenter(model, outputs="values")):
-        assert set(names(wrapped.explain(images[:1] / 4)[0])) <= {"hflip", "vflip"}
+        assert set(names(wrapped.explain(images[:1] / 4)[0])) <= {"hflip", "vflip", "vhflip"}
 
 
 def test_a_wrapper_with_a_reference_pickles_and_ignores_the_batch():
@@ -120,6 +120,15 @@ def test_no_harm_where_direction_or_darkness_is_right(make):
     model, _, images, targets = learnt(make)
     wrapped = selecttta.wrap(model, task="segmentation" if targets.ndim > 1 else "image-classification")
     assert scores(wrapped(images), targets).mean() > scores(model(images), targets).mean() - 0.5
+
+
+def test_a_sound_mask_costs_one_flip_unless_more_are_asked_for():
+    model, _, images, _ = learnt(bright_cells)
+    quick, thorough = (
+        segmenter(model, **options).explain(images[:8]) for options in ({}, {"adaptive": False})
+    )
+    assert {answer.passes for answer in quick} == {2}
+    assert names(thorough[0]) == ["hflip", "vflip", "vhflip"]
 
 
 def test_a_mirror_that_swaps_sides_gets_no_vote_unless_the_sides_are_named():
@@ -182,6 +191,14 @@ def test_the_upright_turn_outvotes_the_others(resnet, scene):
     (answer,) = selecttta.wrap(resnet, adaptive=False).explain(scene.rotate(90))
     assert answer.label == resnet(scene)[0]["label"] != answer.original_label
     assert max(answer.views, key=lambda view: view.share).name == "may be turned: turn(270)"
+
+
+def test_a_first_copy_that_settles_the_doubt_is_the_only_one_and_runs_once(resnet, scene):
+    speckled, seen = KINDS["specks"](scene, np.random.default_rng(4)), []
+    with resnet.model.register_forward_hook(lambda _, inputs, output: seen.extend(output.logits)):
+        (answer,) = selecttta.wrap(resnet).explain(speckled)
+    assert names(answer) == ["specks: removed"]
+    assert answer.passes == len(seen) == 2
 
 
 def test_labels_with_a_direction_forbid_turns(resnet, scene):

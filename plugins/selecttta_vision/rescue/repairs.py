@@ -44,7 +44,6 @@ class _Treatment(NamedTuple):
 
 class _Rescue(Repair):
     name = "rescue"
-    judge = Familiarity()
     makes_distinct_copies = True
     findings: Mapping[str, str] = {
         **{fault: f"were {fault}" for fault in ("dark", "washed out", "flat", "framed")},
@@ -98,13 +97,18 @@ class _Rescue(Repair):
     ) -> Repairs:
         """The mended copy with its views, or for a sound image the views alone."""
         if treatment is None:
-            return Repairs(if_sound=views, trials=trials)
+            return Repairs(if_sound=views, trials=trials, judge=Familiarity())
         remedy, span, damage, whole = treatment
         if whole:
             mended = whole._replace(name=remedy.name)
         else:
             mended = Copy(remedy.name, holding(item, remedy.apply(span.to_unit(on_host(item.pixels))), span))
-        return Repairs([mended, *(view_of(adapter, mended, view) for view in views)], damage, trials=trials)
+        return Repairs(
+            [mended, *(view_of(adapter, mended, view) for view in views)],
+            damage,
+            trials=trials,
+            judge=Familiarity(),
+        )
 
 
 class MaskRescue(_Rescue):
@@ -165,7 +169,7 @@ class ClassRescue(_Rescue):
         ):
             treatment, trials = self.surveyed(adapter, [item], [reading], STRANGE)
             return self.treated(adapter, item, treatment, views, trials)
-        return Repairs(if_sound=views)
+        return self.treated(adapter, item, None, views, 0)
 
 
 def _is_photo(item: Frame) -> bool:
