@@ -19,23 +19,26 @@ WITHOUT_A_MODEL = {"--help", "plugins", "preview", "thumbnail"}
 @contextmanager
 def forward_clock():
     """Yields when the first forward pass began, and the seconds spent in outermost ones."""
-    from torch.nn.modules import module as hooks
+    from torch import nn
 
-    clock, starts = {"first": None, "inside": 0.0}, []
+    # Not by global hooks, under which no batch norm is folded.
+    clock, call, depth = {"first": None, "inside": 0.0}, nn.Module.__call__, 0
 
-    def enter(module, inputs):
-        starts.append(time.time())
-        clock["first"] = clock["first"] or starts[0]
+    def clocked(module, *arguments, **keywords):
+        nonlocal depth
+        depth, start = depth + 1, time.time()
+        clock["first"] = clock["first"] or start
+        try:
+            return call(module, *arguments, **keywords)
+        finally:
+            depth -= 1
+            clock["inside"] += 0 if depth else time.time() - start
 
-    def leave(module, inputs, output):
-        start = starts.pop()
-        clock["inside"] += 0 if starts else time.time() - start
-
-    with (
-        hooks.register_module_forward_pre_hook(enter),
-        hooks.register_module_forward_hook(leave, always_call=True),
-    ):
+    nn.Module.__call__ = clocked
+    try:
         yield clock
+    finally:
+        nn.Module.__call__ = call
 
 
 def peak_megabytes():

@@ -1,4 +1,6 @@
+import gc
 import pickle
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -99,7 +101,16 @@ def test_an_output_with_another_reader_is_not_folded(images, ending):
     assert 0 < norms_run(wrapped, images) < 3
 
 
-@pytest.mark.parametrize("other", [lambda self, made: made, lambda self, made: self.norm(made + 1)])
+@pytest.mark.parametrize(
+    "other",
+    [
+        lambda self, made: made,
+        lambda self, made: self.norm(made + 1),
+        lambda self, made: self.norm(made) + made,
+        lambda self, made: self.norm(made.relu_()),
+        lambda self, made: self.norm(made) + self.norm(made),
+    ],
+)
 def test_a_path_that_the_first_image_did_not_take_is_noticed(images, other):
     model = Block(lambda self, made, images: self.norm(made) if images.mean() > 0 else other(self, made))
     wrapped = first_pass(model)
@@ -114,7 +125,8 @@ def test_a_path_that_the_first_image_did_not_take_is_noticed(images, other):
         lambda model: model.convolution.weight.data.mul_(2),
         lambda model: model.convolution.weight.data[2].zero_(),
         lambda model: model.convolution.weight.data[:, 3].zero_(),
-        lambda model: model.convolution.weight.detach()[2, 3, 1, 1].add_(1),
+        lambda model: model.convolution.weight.data[2, 3, 1, 1].add_(1),
+        lambda model: model.norm._buffers.update(running_mean=None, running_var=None),
         lambda model: model.train()(torch.rand(2, 3, 8, 8)) is model.eval(),
         lambda model: setattr(model, "norm", nn.Identity()),
         lambda model: setattr(model, "convolution", nn.Conv2d(4, 4, 1)),
@@ -133,15 +145,66 @@ def test_a_change_to_the_model_is_followed(images, change):
 
 def test_another_thread_runs_the_plain_model_meanwhile(images):
     def ask_aside(self, made, given):
-        if given.shape[0] == 2:
-            seen.append(pool.submit(self.convolution, made).result())
-            seen.append(nn.Conv2d.forward(self.convolution, made))
+        if len(given) == 2:
+            seen.append(pool.submit(self.convolution, other).result())
         return self.norm(made)
 
-    seen = []
+    seen, other, model = [], torch.rand(1, 4, 5, 5), Block(ask_aside)
     with ThreadPoolExecutor(1) as pool:
-        first_pass(Block(ask_aside))(images)
-    assert torch.equal(*seen)
+        assert norms_run(first_pass(model), images[:1]) == 3  # Those of the study.
+        assert norms_run(first_pass(model), images) == 0
+    assert torch.equal(*seen, model.convolution(other))
+
+
+@pytest.mark.parametrize("is_global", [False, True])
+def test_a_listener_between_the_two_hears_the_plain_output(images, is_global):
+    block, heard = nn.Sequential(nn.Conv2d(3, 4, 1)), []
+    model = nn.Sequential(block, Block().norm, nn.Conv2d(4, 5, 1), nn.Conv2d(5, 2, 1))
+    register = nn.modules.module.register_module_forward_hook if is_global else block.register_forward_hook
+    with register(lambda layer, inputs, output: heard.append(output) if layer is block else None):
+        first_pass(model)(images)
+    torch.testing.assert_close(heard, [block(images)])
+
+
+def test_an_output_that_the_model_begins_to_keep_is_the_plain_one(images):
+    model = Block()
+    wrapped = first_pass(model)
+    wrapped(images)
+    model.ending = kept
+    wrapped(images)
+    torch.testing.assert_close(model.last, model.convolution(model.stem(images)))
+
+
+def test_a_model_that_refuses_the_layout_runs_as_it_is(images):
+    def strict(self, made, given):
+        assert given.is_contiguous()
+        return self.norm(made)
+
+    model = Block(strict)
+    assert_plain(first_pass(model), model, images)
+
+
+def test_a_bad_first_input_does_not_end_the_folding(images):
+    wrapped = first_pass(Block())
+    with pytest.raises(RuntimeError):
+        wrapped(images[:, :2])
+    wrapped(images)
+    assert norms_run(wrapped, images) == 0
+
+
+def test_a_model_is_not_kept_alive(images):
+    model = Block()
+    first_pass(model)(images)
+    model.convolution.owner = [model]
+    model = weakref.ref(model)
+    gc.collect()
+    assert model() is None
+
+
+def test_laid_out_weights_give_the_same_bits():
+    wrapped, image = first_pass(Block()), torch.rand(1, 3, 40, 56)
+    first, *later = (wrapped(image) for _ in range(3))
+    assert all(torch.equal(first, each) for each in later)
 
 
 def test_the_folded_weights_are_not_pickled(images):

@@ -65,6 +65,12 @@ def test_a_damaged_mask_is_rescued(fault, yardstick):
     assert names(wrapped.explain(damaged[:1])[0])[0].startswith(f"{fault}: ")
 
 
+def test_the_rescue_works_under_autocast():
+    model, _, images, masks = learnt(bright_cells)
+    with torch.autocast("cpu"):
+        assert scores(segmenter(model)(images[:2] / 4).float(), masks[:2]).mean() > 85
+
+
 def test_any_normalisation_is_rescued():
     _, known, images, masks = learnt(bright_cells)
     model = harmless.trained(

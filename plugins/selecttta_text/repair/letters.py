@@ -46,7 +46,7 @@ def _runs(letters: str) -> NDArray[np.int64]:
     """A number for the longest run that starts at each letter."""
     padded = letters + "\0" * (_LONGEST_RUN - 1)
     codes = np.frombuffer(padded.encode("utf-32-le", "surrogatepass"), "<i4") % 2**_BITS
-    runs = codes[: len(letters)].astype(np.int64)
+    runs: NDArray[np.int64] = codes[: len(letters)].astype(np.int64)
     for place in range(1, _LONGEST_RUN):
         runs <<= _BITS
         runs |= codes[place : place + len(letters)]

@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from functools import partial
 from numbers import Integral
 from types import SimpleNamespace
@@ -37,16 +37,15 @@ from selecttta_vision.files.images import PICTURE_TYPES, Picture
 from selecttta_vision.masks.tiles import Tile
 from selecttta_vision.models.containers import Packaging, copied, joined_rows, main_output
 from selecttta_vision.models.ending import outputs_of
-from selecttta_vision.models.folding import StrayError, folded, is_precise
+from selecttta_vision.models.folding import folded
 from selecttta_vision.models.layers import (
     FeatureTap,
     NormTap,
     first_with_weights,
     input_channels,
-    is_convolutional,
-    is_transformer,
 )
 from selecttta_vision.models.registration import Mirrored, checked_copy, checked_pairs, checked_view
+from selecttta_vision.models.routes import Route, Routes
 from selecttta_vision.models.several import Several
 from selecttta_vision.rescue.span import Span, thumbnail
 from selecttta_vision.transforms import as_transform
@@ -137,10 +136,9 @@ class ImageAdapter(Adapter):
         self.channels = channels or (None if module is None else input_channels(module))
         self.tap = FeatureTap.find(module, features, dense=self.dense)
         self._weighted = first_with_weights(module)
+        self._routes = Routes(module)
         # An object of its own, so that the adapter's copies share what one of them learns.
-        self._takes = SimpleNamespace(
-            channels_last=is_convolutional(module), fast_linear=is_transformer(module), pixels=math.inf
-        )
+        self._fits = SimpleNamespace(pixels=math.inf)
 
     @property
     def weight(self) -> Tensor | None:
@@ -241,50 +239,31 @@ class ImageAdapter(Adapter):
         return changed
 
     def run(self, items: Sequence[Frame]) -> list[Reading]:
-        is_close = not self.is_exact and is_precise(items[0].pixels)
-        return self._run_quickly(items, packaged=True) if is_close else self._run(items, packaged=True)
+        if self.is_exact or not self._routes.stay_close(items[0].pixels):
+            return self._run(items, Route.PLAIN, is_first=True)
+        return self._run_quickly(items, is_first=True)
 
     def run_views(self, items: Sequence[Frame]) -> list[Reading]:
-        return self._run_quickly(items)
+        return self._run_quickly(items, is_first=False)
 
-    def _run_quickly(self, items: Sequence[Frame], *, packaged: bool = False) -> list[Reading]:
-        """By faster routes, which round differently from the plain model."""
-        first, are_flat = items[0].pixels, all(item.pixels.ndim == 3 for item in items)
-        with fast_linear_layers(first.device) if self._takes.fast_linear else nullcontext():
-            if self._takes.channels_last and are_flat and not first.is_mps:
-                try:
-                    return self._run(items, torch.channels_last, packaged=packaged)
-                except torch.OutOfMemoryError:
-                    raise
-                except StrayError:  # Nothing is folded from now on.
-                    return self._run_quickly(items, packaged=packaged)
-                except RuntimeError:
-                    # `Tensor.view` refuses that layout. Any other error comes again here.
-                    readings = self._run(items, packaged=packaged)
-                    self._takes.channels_last = False
-                    return readings
-            return self._run(items, packaged=packaged)
+    def _run_quickly(self, items: Sequence[Frame], *, is_first: bool) -> list[Reading]:
+        images, run = [item.pixels for item in items], partial(self._run, items, is_first=is_first)
+        with fast_linear_layers(images[0].device) if self._routes.is_transformer else nullcontext():
+            # Only a plain call of the module is studied for folding.
+            return self._routes.take(run, images, may_fold=self.call is self.module)
 
-    def _run(
-        self,
-        items: Sequence[Frame],
-        layout: torch.memory_format = torch.contiguous_format,
-        *,
-        packaged: bool = False,
-    ) -> list[Reading]:
+    def _run(self, items: Sequence[Frame], route: Route, *, is_first: bool) -> list[Reading]:
+        """A first pass also notes what came with the output, and what the batch norms saw."""
         readings: dict[int, Reading] = {}
-        with torch.no_grad() if self.module is None else frozen(self.module), self._folded(items, layout):
+        spared = None if self.tap.before else self.tap.layer
+        with (
+            torch.no_grad() if self.module is None else frozen(self.module),
+            folded(self.model, items[0].pixels, spared) if route is Route.FOLDED else nullcontext(),
+        ):
             for indices in grouped(range(len(items)), lambda index: _kind(items[index])):
-                results = self._run_alike([items[index] for index in indices], layout, packaged)
+                results = self._run_alike([items[index] for index in indices], route.layout, is_first)
                 readings.update(zip(indices, results, strict=True))
         return [readings[index] for index in range(len(items))]
-
-    def _folded(self, items: Sequence[Frame], layout: torch.memory_format) -> AbstractContextManager[None]:
-        """Only a plain call of the module is studied, so no other is folded."""
-        image = items[0].pixels
-        if layout != torch.channels_last or self.call is not self.module or not is_precise(image):
-            return nullcontext()
-        return folded(self.model, image, spared=None if self.tap.before else self.tap.layer)
 
     def fitted(self, output: Tensor, batch: Tensor) -> Sequence[Tensor]:
         """Check a batch's output, and split it into each image's `[classes, *space]`."""
@@ -293,23 +272,31 @@ class ImageAdapter(Adapter):
     def _batch_count(self, item: Tensor, batches: int = 1) -> int:
         """How many items like this one fill so many batches."""
         pixels = math.prod(item.shape[1:])
-        runs_alone = item.is_cpu and self._takes.channels_last and pixels > _CPU_LONE_PIXELS
-        count = self.batch_size or int(runs_alone)
-        wanted = count * pixels or _batch_pixels(item.device, pixels)
-        return max(1, int(batches * min(wanted, self._takes.pixels) // pixels))
+        if self.batch_size:
+            wanted = self.batch_size * pixels
+        elif (
+            item.is_cpu
+            and pixels > _CPU_LONE_PIXELS
+            and self._routes.fastest > Route.PLAIN
+            and not self.is_exact
+        ):
+            wanted = pixels
+        else:
+            wanted = _batch_pixels(item.device, pixels)
+        return max(1, int(batches * min(wanted, self._fits.pixels) // pixels))
 
     def _run_alike(
-        self, items: Sequence[Frame], layout: torch.memory_format, packaged: bool
+        self, items: Sequence[Frame], layout: torch.memory_format, is_first: bool
     ) -> list[Reading]:
         def forward(indices: list[int]) -> list[Reading]:
             frames = [items[index] for index in indices]
             try:
                 # A model may write into its input, and `contiguous` would leave one channel as it is.
                 batch = stacked([frame.pixels for frame in frames]).clone(memory_format=layout)
-                return self._forward(batch, frames, packaged)
+                return self._forward(batch, frames, is_first)
             except torch.OutOfMemoryError:
                 if len(indices) > 1:  # Later calls start from the halved size, as each failure is slow.
-                    self._takes.pixels = len(indices) // 2 * math.prod(items[0].pixels.shape[1:])
+                    self._fits.pixels = len(indices) // 2 * math.prod(items[0].pixels.shape[1:])
                 raise
 
         count = self._batch_count(items[0].pixels)
@@ -319,18 +306,18 @@ class ImageAdapter(Adapter):
         """Whatever the model returns for the frames, whose pixels are `batch`."""
         return self.call(batch, *map(joined_rows, zip(*(frame.beside for frame in frames), strict=True)))
 
-    def _forward(self, batch: Tensor, frames: Sequence[Frame], packaged: bool) -> list[Reading]:
-        norms = self.norms if packaged else NormTap()
+    def _forward(self, batch: Tensor, frames: Sequence[Frame], is_first: bool) -> list[Reading]:
+        norms = self.norms if is_first else NormTap()
         with self.tap.reading(len(batch)) as features, norms.reading(len(batch)) as notes:
             returned = self.answer(batch, frames)
         # A model may write its next answer into the same memory.
-        returned = copied(returned) if packaged else returned
+        returned = copied(returned) if is_first else returned
         named = [main_output(returned, key) for key in self.keys]
-        outputs = [self._checked(each if packaged else copied(each), batch) for each in named]
+        outputs = [self._checked(each if is_first else copied(each), batch) for each in named]
         if not self.kinds:
             probes = (partial(self._output, key, frames[:1]) for key in self.keys)
             self.kinds += list(map(outputs_of, outputs, itertools.repeat(batch), probes))
-        if packaged:
+        if is_first:
             notes = [each | {"packaging": Packaging(returned, named, at)} for at, each in enumerate(notes)]
         if len(outputs) == 1:
             return list(map(Reading, self.fitted(outputs[0], batch), features, notes))

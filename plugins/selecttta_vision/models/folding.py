@@ -1,17 +1,22 @@
-"""Runs a convolution and the batch norm behind it as one, with weights of our own. The model's stay."""
+"""Runs a convolution and the batch norm behind it as one, with weights of our own. The model's stay.
+
+A folded convolution hands on a sealed output, which only its norm can open. A model that does anything else
+with it therefore fails, and cannot go wrong unnoticed.
+"""
 
 import copy
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary, ref
+from weakref import WeakKeyDictionary, WeakSet, ref
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.modules import module as global_hooks
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
@@ -19,71 +24,82 @@ from torch.utils import _pytree as pytree
 from selecttta.forward import replacing_forwards, watchable
 
 _LARGEST_PROBE = 512
-_DESCRIPTIONS = (int, torch.Size, torch.dtype, torch.device)
-"""An operation that returns one of these has not read a tensor's values."""
-
-
-class StrayError(RuntimeError):
-    """The model took another path than when it was studied, and a folded output went astray."""
 
 
 @dataclass(eq=False)
 class _Pair:
-    convolution: Any
-    norm: Any
-    weights: dict[bool, tuple[Any, Tensor, Tensor]] = field(default_factory=dict)
-    """As laid out for lone images of one size, and as they are for batches: the size, weight and bias."""
+    """It names its layers, since holding them could keep their model alive."""
 
-    @property
-    def is_free(self) -> bool:
-        """Whether both layers are still plain ones, to which nobody listens."""
-        layers = self.convolution, self.norm
-        return (*map(type, layers), self.norm.training) == (nn.Conv2d, nn.BatchNorm2d, False) and not any(
-            layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer) for layer in layers
+    convolution: str
+    norm: str
+    between: Sequence[str]
+    """The blocks that hold just one of the two, and so would see the sealed output."""
+    weights: Sequence[Tensor] = ()
+    laid_out: dict[torch.Size, Sequence[Tensor]] = field(default_factory=dict)
+    """The weights as oneDNN wants them for lone images of one size."""
+    last_size: torch.Size | None = None
+
+    def is_free(self, layers: Mapping[str, Any], spared: nn.Module | None) -> bool:
+        """Whether its layers are still plain ones, to which nobody listens."""
+        convolution, norm, *_ = involved = list(map(layers.get, (self.convolution, self.norm, *self.between)))
+        if type(convolution) is not nn.Conv2d or type(norm) is not nn.BatchNorm2d:
+            return False
+        return not (norm.training or norm.running_mean is None) and not any(
+            each is None
+            or each is spared
+            or each._forward_hooks
+            or each._forward_pre_hooks
+            or "forward" in vars(each)
+            for each in involved
         )
 
-    def sources(self) -> list[Any]:
-        own, norm = self.convolution._parameters, self.norm._parameters
-        moments = (self.norm._buffers[name] for name in ("running_mean", "running_var"))
-        return [own["weight"], own["bias"], *moments, norm["weight"], norm["bias"]]
-
-    def run(self, images: Tensor) -> Any:
+    def run(self, layer: Any, norm: Any, images: Tensor) -> Any:
         """oneDNN lays the weights out in every call, unless it is given them so. A lone image feels that."""
-        layer = self.convolution
-        geometry = layer.padding, layer.stride, layer.dilation, layer.groups
         is_plain = layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
-        lays_out = len(images) == 1 and is_plain and _has_onednn()
-        size = images.shape if lays_out else None
-        if lays_out not in self.weights or self.weights[lays_out][0] != size:
-            weight, bias, mean, variance, scale, offset = self.sources()
-            weight, bias = fuse_conv_bn_weights(weight, bias, mean, variance, self.norm.eps, scale, offset)
-            weight = weight.data.clone(memory_format=torch.channels_last)
-            if lays_out:
-                weight = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, size)
-            self.weights[lays_out] = size, weight, bias.data
-        _, *weights = self.weights[lays_out]
-        if lays_out:
-            return torch.ops.mkldnn._convolution_pointwise(images, *weights, *geometry, "none", [], "")
-        return layer._conv_forward(images, *weights)
+        if len(images) > 1 or not (is_plain and _has_onednn()):
+            return layer._conv_forward(images, *self._folded(layer, norm))
+        size, geometry = images.shape, (layer.padding, layer.stride, layer.dilation, layer.groups)
+        if size == self.last_size and size not in self.laid_out:
+            weight, bias = self._folded(layer, norm)
+            weight = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, size)
+            self.weights, self.laid_out = (), {size: (weight, bias)}
+        self.last_size, weights = size, self.laid_out.get(size) or self._folded(layer, norm)
+        return torch.ops.mkldnn._convolution_pointwise(images, *weights, *geometry, "none", [], "")
+
+    def _folded(self, layer: Any, norm: Any) -> Sequence[Tensor]:
+        if not self.weights:
+            moments = norm.running_mean, norm.running_var, norm.eps
+            weight, bias = fuse_conv_bn_weights(layer.weight, layer.bias, *moments, norm.weight, norm.bias)
+            self.weights = weight.data.clone(memory_format=torch.channels_last), bias.data
+        return self.weights
 
 
 @dataclass(eq=False)
 class _Folding:
     pairs: list[_Pair]
-    state: tuple[list[Any], Tensor] = field(default_factory=lambda: ([], torch.empty(0)))
+    checksums: Tensor = field(default_factory=lambda: torch.empty(0))
 
-    def refresh(self, pairs: Sequence[_Pair]) -> None:
+    def refresh(self, pairs: Sequence[_Pair], layers: Mapping[str, Any]) -> None:
         """Drop what was folded if the weights have changed. Only their values show a change to `.data`."""
-        marks, values = [], []
+        parts = [torch.tensor([layers[pair.norm].eps for pair in pairs])]
         for pair in pairs:
-            weight, *vectors = (each for each in pair.sources() if each is not None)
-            marks.append((id(weight), weight.is_inference() or weight._version, pair.norm.eps))
-            values += [weight[0].flatten(), weight[:, 0, 0, 0], *vectors]
-        sample = torch.cat(values)
-        if marks != self.state[0] or not torch.equal(sample, self.state[1]):
-            for pair in pairs:
-                pair.weights.clear()
-            self.state = marks, sample
+            (weight, bias), norm = layers[pair.convolution]._parameters.values(), layers[pair.norm]
+            vectors = bias, norm.running_mean, norm.running_var, *norm._parameters.values()
+            parts += [
+                weight.sum((1, 2, 3)),
+                weight[0].flatten(),
+                *(each for each in vectors if each is not None),
+            ]
+        if not torch.equal(checksums := torch.cat(parts), self.checksums):
+            for pair in self.pairs:
+                pair.weights, pair.laid_out = (), {}
+            self.checksums = checksums
+
+
+@dataclass(eq=False, slots=True, weakref_slot=True)
+class _Sealed:
+    pair: _Pair
+    output: Tensor | None
 
 
 # Kept outside the models and the wrappers, so that a model is studied once and pickles as it did.
@@ -94,38 +110,37 @@ _FOLDINGS: WeakKeyDictionary[nn.Module, _Folding] = WeakKeyDictionary()
 def folded(model: nn.Module, image: Tensor, spared: nn.Module | None = None) -> Iterator[None]:
     """In this block and thread, the frozen model runs folded, except for the `spared` layer.
 
-    It is studied once, on an image that it takes.
+    It is studied once, on an image that it takes. After any error, run it again as it is.
     """
     if model not in _FOLDINGS:
         _FOLDINGS[model] = _Folding(_pairs_of(model, image[None, :, :_LARGEST_PROBE, :_LARGEST_PROBE]))
-    folding = _FOLDINGS[model]
-    unclaimed: dict[_Pair, Tensor] = {}
+    folding, layers = _FOLDINGS[model], dict(model.named_modules())
+    is_overheard = global_hooks._global_forward_hooks or global_hooks._global_forward_pre_hooks
+    pairs = [] if is_overheard else [pair for pair in folding.pairs if pair.is_free(layers, spared)]
+    about: WeakSet[_Sealed] = WeakSet()
 
-    def convolve(pair: _Pair, input: Tensor) -> Tensor:
-        if pair in unclaimed or input.ndim != 4 or not is_precise(input):
-            raise StrayError
-        unclaimed[pair] = pair.run(input)
-        return unclaimed[pair]
+    def convolve(pair: _Pair, input: Tensor) -> _Sealed:
+        if not is_precise(input):
+            raise TypeError("a folded convolution works in float32")
+        about.add(sealed := _Sealed(pair, pair.run(layers[pair.convolution], layers[pair.norm], input)))
+        return sealed
 
-    def normalise(pair: _Pair, input: Tensor) -> Tensor:
-        if unclaimed.pop(pair, None) is not input:
-            raise StrayError
-        return input
+    def normalise(pair: _Pair, input: _Sealed) -> Tensor:
+        output, input.output = input.output, None
+        if input.pair is not pair or output is None:
+            raise TypeError("a folded norm got another input than its own")
+        return output
 
     forwards: dict[nn.Module, Callable[..., Any]] = {}
-    pairs = [pair for pair in folding.pairs if pair.is_free and spared not in (pair.convolution, pair.norm)]
     for pair in pairs:
-        forwards |= {pair.convolution: partial(convolve, pair), pair.norm: partial(normalise, pair)}
+        forwards[layers[pair.convolution]] = partial(convolve, pair)
+        forwards[layers[pair.norm]] = partial(normalise, pair)
     if pairs:
-        folding.refresh(pairs)
-    try:
-        with replacing_forwards(forwards):
-            yield
-        if unclaimed:
-            raise StrayError
-    except StrayError:
-        folding.pairs = []
-        raise
+        folding.refresh(pairs, layers)
+    with replacing_forwards(forwards):
+        yield
+    if about:
+        raise TypeError("the model has kept the output of a folded convolution")
 
 
 def is_precise(images: Tensor) -> bool:
@@ -144,20 +159,20 @@ def _pairs_of(model: nn.Module, batch: Tensor) -> list[_Pair]:
     norms = [name for name, layer in layers.items() if type(layer) is nn.BatchNorm2d]
     if not (convolutions and norms):
         return []
-    try:
-        twin = _twin_of(model)
-        flow = _Flow(twin, convolutions, norms)
-        with torch.random.fork_rng(devices=[]), flow:
-            returned = twin(batch.clone())
-    except Exception:  # A model refuses a copy, or a plain batch, in its own way.
-        return []
+    twin = _twin_of(model)
+    with _Flow(twin, convolutions, norms) as flow:
+        returned = twin(batch.clone())
     kept = {name for name, output in flow.outputs.values() if output() is not None}
     del returned
     return [
-        _Pair(layers[name], layers[norm])
+        _Pair(name, norm, sorted(_blocks_around(name) ^ _blocks_around(norm)))
         for name, (norm, *others) in flow.readers.items()
         if norm and not others and name not in kept and flow.sources[norm] == {name}
     ]
+
+
+def _blocks_around(name: str) -> set[str]:
+    return {name[:at] for at, letter in enumerate(name) if letter == "."}
 
 
 def _twin_of(model: nn.Module) -> nn.Module:
@@ -175,7 +190,7 @@ class _Flow(TorchFunctionMode):
         super().__init__()
         self.outputs: dict[int, tuple[str, ref[Tensor]]] = {}
         self.readers: dict[str, set[str | None]] = defaultdict(set)
-        self.sources: dict[str | None, set[str | None]] = defaultdict(set)
+        self.sources: dict[str, set[str | None]] = defaultdict(set)
         self._norm: str | None = None
         for name in convolutions:
             model.get_submodule(name).register_forward_hook(partial(self._made, name))
@@ -185,8 +200,8 @@ class _Flow(TorchFunctionMode):
     def _made(self, name: str, layer: nn.Module, inputs: Any, output: Tensor) -> None:
         self.outputs[id(output)] = name, ref(output)
 
-    def _entered(self, name: str, layer: Any, inputs: Sequence[Tensor]) -> None:
-        self._norm = None if layer.running_mean is None else name
+    def _entered(self, name: str, layer: nn.Module, inputs: Sequence[Tensor]) -> None:
+        self._norm = name
         self.sources[name].add(self._maker(inputs[0]))
 
     def _maker(self, value: Any) -> str | None:
@@ -196,11 +211,8 @@ class _Flow(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        result = func(*args, **(kwargs or {}))
-        reader = None
+        for name in filter(None, map(self._maker, pytree.tree_leaves((args, kwargs)))):
+            self.readers[name].add(self._norm)
         if func is functional.batch_norm:
-            reader, self._norm = self._norm, None
-        if type(result) not in _DESCRIPTIONS:
-            for name in filter(None, map(self._maker, pytree.tree_leaves((args, kwargs)))):
-                self.readers[name].add(reader)
-        return result
+            self._norm = None
+        return func(*args, **(kwargs or {}))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -41,6 +41,11 @@ def is_transformer(model: Any) -> bool:
     """Whether the model has more linear layers than a head needs."""
     layers = model.modules() if isinstance(model, nn.Module) else ()
     return sum(isinstance(layer, nn.Linear) for layer in layers) >= 8
+
+
+def is_quantized(model: Any) -> bool:
+    layers = model.modules() if isinstance(model, nn.Module) else ()
+    return any("quant" in type(layer).__module__ for layer in layers)
 
 
 class FeatureTap:
@@ -87,6 +92,16 @@ class FeatureTap:
             yield features
 
 
+class _Seen(NamedTuple):
+    """By one batch norm: `[images, channels]` twice, and then `[channels]`."""
+
+    mean: Tensor
+    variance: Tensor
+    usual_mean: Tensor
+    usual_deviation: Tensor
+    gain: Tensor
+
+
 class NormTap:
     """Reads how each image's activations compare with the running statistics of the first batch norms."""
 
@@ -104,18 +119,21 @@ class NormTap:
     def reading(self, count: int) -> Iterator[list[dict[str, Any]]]:
         """Yields each image's notes, which then hold the "moments" of `selecttta.familiarity.shift`."""
         notes: list[dict[str, Any]] = [{} for _ in range(count)]
-        found: list[tuple[Tensor, ...]] = []
+        found: list[_Seen] = []
 
         def record(layer: Any, inputs: tuple[Any, ...], output: Any) -> None:
-            given = inputs[0]
+            # A folded layer only hands on what its convolution has already normalised.
+            is_folded = not isinstance(inputs[0], Tensor)
+            given = output if is_folded else inputs[0]
+            if layer.running_mean is None:
+                return
             if len(given) != count or (places := given.shape[2:].numel()) < _FEWEST_PLACES:
                 return
             step = int((places / _ENOUGH_PLACES) ** (1 / (given.ndim - 2))) | 1
             values = given[:, :, *[slice(None, None, step)] * (given.ndim - 2)].flatten(2).float()
             mean = values.mean(2, keepdim=True)
             variance = (values - mean).square_().mean(2)
-            # A folded layer hands on what it gets, which its convolution has already normalised.
-            found.append((mean[..., 0], variance, *_scale_of(layer, is_folded=output is given)))
+            found.append(_Seen(mean[..., 0], variance, *_scale_of(layer, is_folded=is_folded)))
 
         with ExitStack() as hooks:
             for layer in self.layers:
@@ -134,11 +152,11 @@ def _scale_of(norm: Any, *, is_folded: bool) -> tuple[Tensor, Tensor, Tensor]:
     return norm.running_mean, (norm.running_var + norm.eps).sqrt(), gain
 
 
-def _moments(layers: Sequence[Sequence[Tensor]]) -> Tensor:
-    """`[images, 3, channels]`, from each layer's means and variances and its `_scale_of`."""
+def _moments(layers: Sequence[_Seen]) -> Tensor:
+    """`[images, 3, channels]`"""
     mean, variance, centre, unit, gain = (torch.cat(each, -1).float() for each in zip(*layers, strict=True))
     # Early layers tell of light and grain, and later ones more and more of the subject.
-    widths = np.array([len(layer[-1]) for layer in layers])
+    widths = np.array([len(layer.gain) for layer in layers])
     shares = np.repeat(1 / (widths * np.arange(1, len(widths) + 1)), widths)
     offset, weights = (mean - centre) / unit, sent(torch.from_numpy(shares), mean.device, mean.dtype)
     moments = torch.stack([offset, offset.square() + variance / unit.square(), weights.expand_as(mean)], 1)

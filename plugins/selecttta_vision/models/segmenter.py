@@ -55,18 +55,18 @@ class SegmenterAdapter(ImageAdapter):
     def join(self, items: Sequence[Any], outputs: Iterator[Tensor]) -> Tensor:
         return torch.cat([band for _, band in blend(items[0].tile.layout, outputs)], dim=1)
 
-    def _forward(self, batch: Tensor, frames: Sequence[Frame], packaged: bool) -> list[Reading]:
+    def _forward(self, batch: Tensor, frames: Sequence[Frame], is_first: bool) -> list[Reading]:
         """An image thinner than its tile is padded with zeros, as MONAI pads it, if the model needs that."""
         size = batch.shape[2:]
         lacking = self.tiling.shortfall(size)
         try:
-            return super()._forward(batch, frames, packaged)
+            return super()._forward(batch, frames, is_first)
         except Exception as error:  # Each model refuses a size in its own way.
             if isinstance(error, torch.OutOfMemoryError) or not any(lacking):
                 raise
         padded = functional.pad(batch, [side for gap in lacking[::-1] for side in (gap // 2, gap - gap // 2)])
         box = [slice(gap // 2, gap // 2 + side) for gap, side in zip(lacking, size, strict=True)]
-        return [each._replace(raw=each.raw[:, *box]) for each in super()._forward(padded, frames, packaged)]
+        return [each._replace(raw=each.raw[:, *box]) for each in super()._forward(padded, frames, is_first)]
 
     def fitted(self, output: Tensor, batch: Tensor) -> Sequence[Tensor]:
         if output.shape[1:] == batch.shape[2:]:

@@ -36,9 +36,9 @@ class Photo:
         self._mended = self._mend(self.head.classes >= MANY_CLASSES and self.ease >= _FAULTS_MATTER_BELOW)
         self.first = next(self._mended, None)
 
-    def repairs(self) -> Repairs:
-        first = self.first
-        ease = self._ease(first.reading) if first and first.reading else self.ease
+    def repairs(self, of_first: Reading | None) -> Repairs:
+        first = self.first and self.first._replace(reading=of_first)
+        ease = self.ease if of_first is None else self._ease(of_first)
         others = list(self._mended) if ease < 1 else []
         if others and self._is_safe(MIRROR, 0.8):
             others[0] = view_of(self.adapter, others[0], MIRROR)

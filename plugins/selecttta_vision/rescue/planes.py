@@ -22,7 +22,8 @@ def each_plane(function: Callable[[Pixels], Any], pixels: Pixels) -> Pixels:
 
 def product(left: NDArray[Any], right: NDArray[Any]) -> Pixels:
     """`left @ right`. NumPy's own threads would spin on afterwards, and halve the model's speed."""
-    return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
+    with torch.autocast("cpu", enabled=False):
+        return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
 
 
 def grey(pixels: Pixels) -> Pixels:

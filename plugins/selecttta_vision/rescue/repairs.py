@@ -83,9 +83,8 @@ class _Rescue(Repair):
         may_change_tones = adapter.dense or knowledge.is_from_reference
         survey = Survey(values, span.to_unit, usual if may_change_tones else None, impression, first)
         remedy, whole = survey.run(), survey.best.whole
-        return _Treatment(remedy, span, survey.damage, whole) if remedy.name else None, sum(trials) - bool(
-            whole
-        )
+        spent = sum(trials[1:] if whole else trials)  # The pass of `whole` counts as its view's.
+        return _Treatment(remedy, span, survey.damage, whole) if remedy.name else None, spent
 
     def treated(
         self,
@@ -142,12 +141,10 @@ class ClassRescue(_Rescue):
             else None
             for item, reading in zip(items, readings, strict=True)
         ]
-        if mended := [(photo, photo.first) for photo in photos if photo and photo.first]:
-            firsts = adapter.run_views([copy.item for _, copy in mended])
-            for (photo, copy), reading in zip(mended, firsts, strict=True):
-                photo.first = copy._replace(reading=reading)
+        firsts = {photo: photo.first.item for photo in photos if photo and photo.first}
+        tried = dict(zip(firsts, adapter.run_views(list(firsts.values())) if firsts else (), strict=True))
         return [
-            photo.repairs() if photo else self.examine(item, reading, adapter, settings)
+            photo.repairs(tried.get(photo)) if photo else self.examine(item, reading, adapter, settings)
             for photo, item, reading in zip(photos, items, readings, strict=True)
         ]
 
