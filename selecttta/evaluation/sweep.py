@@ -98,8 +98,8 @@ def tally_blends(
 def _judged_as(some: Evidence, whole: Evidence) -> Evidence:
     """Some places of an answer, with the weights that its rows have earned over all places."""
     trust, votes = whole.judge.trust(whole), whole.judge.votes(whole)
-    settled: Any = copy.copy(whole.judge)
-    settled.trust, settled.votes = (lambda _: trust), (lambda _: votes)
+    settled = copy.copy(whole.judge)
+    vars(settled).update(trust=lambda _: trust, votes=lambda _: votes)
     return replace(some, judge=settled)
 
 
