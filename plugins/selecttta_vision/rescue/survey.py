@@ -199,8 +199,11 @@ def _grain_remedies(pixels: Pixels, *, is_felt: bool) -> list[Remedy]:
     (ratio, step), level = noise.block_step(pixels), noise.noise_level(pixels)
     if ratio > remedies.BLOCKS and step > max(0.004, level / 3):
         return _denoisers("JPEG blocks", step, (1.5, 3))
-    # Faint grain is mostly the texture of things.
-    return _denoisers("noise", level, (0.75, 1.1, 0.55, 1.7)) if level > (0.012 if is_felt else 0.05) else []
+    if level <= (0.012 if is_felt else 0.05):  # Faint grain is mostly the texture of things.
+        return []
+    # A model that knows grainy images misses their grain, so at first half of it stays.
+    halved = Remedy("noise: halved", lambda pixels: (pixels + noise.denoised(pixels, level)) / 2)
+    return [halved, *_denoisers("noise", level, (0.75, 1.1, 1.7))]
 
 
 def _denoisers(fault: str, level: float, shares: Sequence[float]) -> list[Remedy]:
