@@ -1,12 +1,16 @@
-"""Our default image views that ttach lacks, for its side of a comparison."""
+"""Our image views that ttach lacks, for its side of a comparison."""
 
+import copy
+from functools import cache
+
+import torch
 import ttach
 from torch.nn import functional
 from ttach.base import DualTransform
 
 
 class Zoom(ttach.base.ImageOnlyTransform):
-    """The default photo views' zoom, which ttach lacks."""
+    """The zoom of `flip_zoom`."""
 
     def __init__(self, factors):
         super().__init__("factor", factors)
@@ -31,3 +35,14 @@ class HorizontalShift(DualTransform):
 
     def apply_deaug_mask(self, mask, shift=0, **_):
         return mask.roll(-shift, -1)
+
+
+def channels_last(model):
+    """A copy of the model in the faster memory layout, as a well-tuned ttach has it."""
+    tuned = _copy_of(model)
+    return lambda images: tuned(images.clone(memory_format=torch.channels_last))
+
+
+@cache
+def _copy_of(model):
+    return copy.deepcopy(model).to(memory_format=torch.channels_last)

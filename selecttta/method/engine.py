@@ -26,6 +26,8 @@ from selecttta.settings import Settings
 from selecttta.tensors import grouped, stacked
 from selecttta.windows import in_windows
 
+_IDLE = generator_for(0, b"", 0)  # for the views that draw nothing
+
 
 @dataclass(eq=False)
 class _Case:
@@ -35,11 +37,11 @@ class _Case:
     item: Any
     reading: Reading
     head: Head
+    judge: Judge
     plan: Sequence[Copy | View]
     """Repaired copies, then the views that will make the others when their turn comes."""
     damage: float
     trials: int
-    judge: Judge | None = None
     views: list[ViewRun] = field(default_factory=list)
     keys_run: set[bytes] = field(default_factory=set)
     outcome: Outcome = field(init=False)
@@ -175,22 +177,21 @@ class Engine:
         adapter, head, n_views = self.adapter, self.adapter.head(reading), self.settings.n_views
         repaired = [Copy(*copy) for each in found for copy in each.views]
         trials = sum(each.trials for each in found)
+        worst = max(found, key=lambda each: (bool(each.views), each.damage), default=Repairs())
+        judge = worst.judge or adapter.judge
         if not repaired:
             views = [*(view for each in found for view in each.if_sound), *self.views]
             turns = take_turns(views, n_views, lambda view: view.varies(adapter.offer(item, view)))
-            return _Case(adapter, item, reading, head, turns, 0.0, trials)
+            return _Case(adapter, item, reading, head, judge, turns, 0.0, trials)
         # Random edits of a damaged input keep its damage, and would outvote the repairs.
         plan: list[Copy | View] = [*repaired, *(view for view in self.views if not view.random)]
-        worst = max(found, key=lambda each: (each.damage, bool(each.views)))
-        return _Case(adapter, item, reading, head, plan[:n_views], worst.damage, trials, worst.judge)
+        return _Case(adapter, item, reading, head, judge, plan[:n_views], worst.damage, trials)
 
     def _cohort(self, cases: Sequence[_Case]) -> _Cohort:
         readings = [case.reading for case in cases]
         head = cases[0].head
         rows = _rows(head, [((stacked([reading.raw for reading in readings]), None), readings)])
-        judges = [cases[0].judge, *(repair.judge for repair in self.repairs)]
-        judge = next(filter(None, judges), self.adapter.judge)
-        evidence = Evidence.begin(head, judge, rows, np.array([case.damage for case in cases]))
+        evidence = Evidence.begin(head, cases[0].judge, rows, np.array([case.damage for case in cases]))
         is_gated = self.settings.adaptive and not (head.is_values or cases[0].is_repaired)
         return _Cohort(cases, is_gated, evidence)
 
@@ -223,13 +224,12 @@ class Engine:
     def _copies(self, steps: Sequence[tuple[_Case, int]]) -> list[Copy]:
         """A copy per step. Each view gets all its items in one call."""
         adapter, seed, made = self.adapter, self.settings.seed, {}
-        idle = generator_for(seed, b"", 0)  # for the views that draw nothing
         for group in grouped(steps, lambda step: id(step[0].plan[step[1]])):
             view = group[0][0].plan[group[0][1]]
             if isinstance(view, Copy):
                 made.update(dict.fromkeys(group, view))
                 continue
-            rngs = [generator_for(seed, case.key, index) if view.repeats else idle for case, index in group]
+            rngs = [generator_for(seed, case.key, index) if view.repeats else _IDLE for case, index in group]
             copies = view.copies([adapter.offer(case.item, view) for case, _ in group], rngs)
             for step, copy in zip(group, copies, strict=True):
                 made[step] = adapter.accept(copy, step[0].item, view)

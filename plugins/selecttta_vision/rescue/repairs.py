@@ -44,7 +44,6 @@ class _Treatment(NamedTuple):
 
 class _Rescue(Repair):
     name = "rescue"
-    judge = Familiarity()
     makes_distinct_copies = True
     findings: Mapping[str, str] = {
         **{fault: f"were {fault}" for fault in ("dark", "washed out", "flat", "framed")},
@@ -84,9 +83,8 @@ class _Rescue(Repair):
         may_change_tones = adapter.dense or knowledge.is_from_reference
         survey = Survey(values, span.to_unit, usual if may_change_tones else None, impression, first)
         remedy, whole = survey.run(), survey.best.whole
-        return _Treatment(remedy, span, survey.damage, whole) if remedy.name else None, sum(trials) - bool(
-            whole
-        )
+        spent = sum(trials[1:] if whole else trials)  # The pass of `whole` counts as its view's.
+        return _Treatment(remedy, span, survey.damage, whole) if remedy.name else None, spent
 
     def treated(
         self,
@@ -98,13 +96,18 @@ class _Rescue(Repair):
     ) -> Repairs:
         """The mended copy with its views, or for a sound image the views alone."""
         if treatment is None:
-            return Repairs(if_sound=views, trials=trials)
+            return Repairs(if_sound=views, trials=trials, judge=Familiarity())
         remedy, span, damage, whole = treatment
         if whole:
             mended = whole._replace(name=remedy.name)
         else:
             mended = Copy(remedy.name, holding(item, remedy.apply(span.to_unit(on_host(item.pixels))), span))
-        return Repairs([mended, *(view_of(adapter, mended, view) for view in views)], damage, trials=trials)
+        return Repairs(
+            [mended, *(view_of(adapter, mended, view) for view in views)],
+            damage,
+            trials=trials,
+            judge=Familiarity(),
+        )
 
 
 class MaskRescue(_Rescue):
@@ -138,12 +141,10 @@ class ClassRescue(_Rescue):
             else None
             for item, reading in zip(items, readings, strict=True)
         ]
-        if mended := [(photo, photo.first) for photo in photos if photo and photo.first]:
-            firsts = adapter.run_views([copy.item for _, copy in mended])
-            for (photo, copy), reading in zip(mended, firsts, strict=True):
-                photo.first = copy._replace(reading=reading)
+        firsts = {photo: photo.first.item for photo in photos if photo and photo.first}
+        tried = dict(zip(firsts, adapter.run_views(list(firsts.values())) if firsts else (), strict=True))
         return [
-            photo.repairs() if photo else self.examine(item, reading, adapter, settings)
+            photo.repairs(tried.get(photo)) if photo else self.examine(item, reading, adapter, settings)
             for photo, item, reading in zip(photos, items, readings, strict=True)
         ]
 
@@ -165,7 +166,7 @@ class ClassRescue(_Rescue):
         ):
             treatment, trials = self.surveyed(adapter, [item], [reading], STRANGE)
             return self.treated(adapter, item, treatment, views, trials)
-        return Repairs(if_sound=views)
+        return self.treated(adapter, item, None, views, 0)
 
 
 def _is_photo(item: Frame) -> bool:
