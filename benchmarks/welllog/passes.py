@@ -125,7 +125,7 @@ def report_default(photos: dict[str, np.ndarray]) -> None:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--split", choices=("tuning", "test"), default="test")
-    options.add_argument("--logs", type=int, default=24)
+    options.add_argument("--logs", type=int, default=12)
     flags = options.parse_args()
     wells = Wells(flags.data, flags.split)
     weights = {"Dice": flags.model or "dice", "Tversky": "tversky"}

@@ -111,7 +111,7 @@ def plot_reliability(runs: dict[str, np.ndarray], path: Path) -> None:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--split", choices=("tuning", "test"), default="test")
-    options.add_argument("--logs", type=int, default=32)
+    options.add_argument("--logs", type=int, default=24)
     options.add_argument("--plot", type=Path, help="a .png file for the reliability of NAME_CONF")
     flags = options.parse_args()
     wells, runs = Wells(flags.data, flags.split), {"default": [], "--n-views 0": []}

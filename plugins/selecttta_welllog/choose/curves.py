@@ -95,8 +95,14 @@ class Sheet:
     def inside(self, points: Sequence[Point]) -> list[Point]:
         return _within(points, self.top, self.top + len(self.ink))
 
-    def read(self, curves: Sequence[Curve], picks: Picks, places: Mapping[str, Floats]) -> dict[str, Reading]:
-        """Trace some of the curves. `places` are those of the curves that are known already."""
+    def read(
+        self,
+        curves: Sequence[Curve],
+        picks: Picks,
+        places: Mapping[str, Floats],
+        open_rows: Flags | bool = True,
+    ) -> dict[str, Reading]:
+        """Trace some of the curves. `places` are the others', and only `open_rows` are asked again."""
         picks = {name: self.inside(points) for name, points in picks.items()}
         drafts = {
             c.name: self.tracers[c.dashed].trace(
@@ -111,7 +117,7 @@ class Sheet:
             signs = signs_of(drafts[curve.name], others, self.tracers[curve.dashed].own, self.ink)
             readings[curve.name] = Reading(drafts[curve.name], signs)
         if self.mirror:
-            self._ask_again(readings, picks, self.mirror)
+            self._ask_again(readings, picks, self.mirror, open_rows)
         for one, other in (
             (drafts[a.name], drafts[b.name]) for a in curves for b in self.like(a) if b in curves
         ):
@@ -133,7 +139,11 @@ class Sheet:
         return list(filter(self.tracers[curve.dashed].stands_alone, points))
 
     def _ask_again(
-        self, readings: Mapping[str, Reading], picks: Picks, mirror: Callable[[slice], Maps]
+        self,
+        readings: Mapping[str, Reading],
+        picks: Picks,
+        mirror: Callable[[slice], Maps],
+        open_rows: Flags | bool,
     ) -> None:
         """Trace the doubtful stretches on another view, from the sure rows around them, and note its dissent.
 
@@ -143,7 +153,7 @@ class Sheet:
         known, asked = {}, np.zeros(len(self.ink), bool)
         for curve in curves:
             chance = judge(*readings[curve.name], least=0).confidence
-            doubtful = binary_opening((chance > _HOPELESS) & (chance < _SURE), _LASTING)
+            doubtful = binary_opening((chance > _HOPELESS) & (chance < _SURE) & open_rows, _LASTING)
             known[curve.name] = list(picks[curve.name])
             if picks[curve.name]:
                 known[curve.name] += self._anchors(curve, readings[curve.name].draft, chance)
@@ -159,7 +169,8 @@ class Sheet:
                 draft, signs = readings[curve.name]
                 second = view[curve.dashed].opinion(*self._guides(curve, anchors))
                 with_opinion(signs, draft, second, rows)
-                draft.curve_chance[rows] = np.minimum(draft.curve_chance[rows], second.chance)
+                # Which of like curves a stroke belongs to must hold in both views.
+                draft.curve_chance[rows] *= second.chance
 
     def opening_picks(self, picks: Picks) -> dict[str, list[Point]]:
         """Each curve's first pick, if it takes one to tell which curve is meant."""
@@ -227,7 +238,7 @@ def _corrected(
         part, old = sheet[rows], whole[rows]
         places = {c.name: traces[c.name].place[rows] for c in sheet.curves if c.dashed != curve.dashed}
         picked = [at for at, _ in part.inside(picks[curve.name])]
-        new = judge(*part.read([curve], picks, places)[curve.name], least, picked)
+        new = judge(*part.read([curve], picks, places, ~(old.read & confirmed))[curve.name], least, picked)
         agree = np.abs(new.guess + new.lap - old.place - old.lap) < _SAME_PLACE
         apart = _run_at(~binary_opening(agree, _REJOINED), row - rows.start)
         gained = apart & new.read

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import binary_erosion, maximum_filter1d, uniform_filter1d
+from scipy.ndimage import binary_erosion, grey_opening, maximum_filter1d, uniform_filter1d
 from scipy.special import softmax
 
 from selecttta_welllog.arrays import Floats, Ints, both_ways, runs
@@ -22,7 +22,8 @@ _CLOSE = 18
 _RUN_UP = 48
 _SPARE_ROW = 0.02
 _PEN_ROWS, _PEN_ODDS = 64, 1.5
-_LEAST_CONTRAST = 0.1
+_LEAST_CONTRAST, _GREAT_CONTRAST = 0.1, 0.3
+_LONG_DOUBT = 1000
 _FEWEST_BLOCKS, _KNOWN_BLOCKS = 5, 30
 
 
@@ -64,7 +65,8 @@ def _wrap_evidence(strands: Strands) -> Floats:
 def _chance(strands: Strands, evidence: Floats) -> Floats:
     """[strand, row]: the chance that the curve is there."""
     first = _from_picks(strands, evidence)
-    if (by_pen := _pen_evidence(strands, first, np.flatnonzero(evidence.max(0) >= _PICKED))).any():
+    picked = np.flatnonzero(evidence.max(0) >= _PICKED)
+    if (by_pen := _pen_evidence(strands, first, picked)).any():
         return _from_picks(strands.mirrored(), np.where(evidence == 0, by_pen, evidence))
     # A second opinion comes from the mirror image. It starts from the furthest rows that are certain, and so
     # knows the curve's looks before it passes the pick.
@@ -72,7 +74,20 @@ def _chance(strands: Strands, evidence: Floats) -> Floats:
     evidence = evidence.copy()
     for row in np.r_[certain[:1], certain[-1:]]:
         evidence[first[:, row].argmax(), row] = _PICKED
-    return (first + _from_picks(strands.mirrored(), evidence)) / 2
+    return _with_lasting_doubt((first + _from_picks(strands.mirrored(), evidence)) / 2, picked)
+
+
+def _with_lasting_doubt(chance: Floats, picked: Ints) -> Floats:
+    """Curves in one pen that were confused for long are never quite told apart again, until the next pick."""
+    doubt = grey_opening(1 - chance.max(0), _LONG_DOUBT)
+    parts = np.split(doubt, picked)
+    down, up = ([np.maximum.accumulate(part[::way])[::way] for part in parts] for way in (1, -1))
+    carried = np.concatenate([up[0], *map(np.minimum, down[1:-1], up[1:-1]), down[-1]])
+    rows, (second, best) = np.arange(len(doubt)), np.argsort(chance, axis=0)[-2:]
+    moved = (chance[best, rows] - (1 - carried / 2)).clip(0)
+    chance[best, rows] -= moved
+    chance[second, rows] += moved
+    return chance
 
 
 def _pen_evidence(strands: Strands, chance: Floats, picked: Ints) -> Floats:
@@ -98,12 +113,18 @@ def _pen_evidence(strands: Strands, chance: Floats, picked: Ints) -> Floats:
     middles = np.array([rows[len(rows) // 2] for rows in blocks], int)
     sides = chance[0, middles] - chance[1, middles]
     nearest = np.abs(middles[:, None] - picked).min(1).argsort()
-    if len(known := nearest[np.abs(sides[nearest]) > _SURE][:_KNOWN_BLOCKS]) < _FEWEST_BLOCKS:
+    if (
+        len(known := nearest[np.abs(sides[nearest]) > _SURE][:_KNOWN_BLOCKS]) == 0
+        or len(blocks) < _FEWEST_BLOCKS
+    ):
         return evidence
     contrasts = np.array([traits(0, rows) - traits(1, rows) for rows in blocks])
     own = contrasts[known] * np.sign(sides[known, None])
-    usual = np.median(own, axis=0)
-    telling = (np.abs(usual) > _LEAST_CONTRAST) & (np.mean(own * usual > 0, axis=0) > 0.85)
+    usual, least = np.median(own, axis=0), _LEAST_CONTRAST
+    if len(known) < _FEWEST_BLOCKS:
+        # If the two differ greatly all along, a few blocks are enough to say which is which.
+        usual, least = np.sign(usual) * np.median(np.abs(contrasts), axis=0), _GREAT_CONTRAST
+    telling = (np.abs(usual) > least) & (np.mean(own * usual > 0, axis=0) > 0.85)
     for rows, odds in zip(blocks, (contrasts[:, telling] / usual[telling]).clip(-1, 1).sum(1), strict=True):
         evidence[:2, rows] = np.array([[odds], [-odds]]) * _PEN_ODDS / _PEN_ROWS
     return evidence

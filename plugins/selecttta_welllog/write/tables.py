@@ -56,6 +56,7 @@ def write_las(result: Digitized, path: Path) -> None:
     las = lasio.LASFile()
     del las.version["DLM"]  # It belongs to LAS 3.0.
     las.well["NULL"].value = NULL
+    parameters = {}
     given = ((name, unit, value, "") for name, (unit, value) in result.header.items())
     for name, unit, value, description in (*_provenance(result), *given):
         text = anyascii(str(value))
@@ -65,7 +66,9 @@ def write_las(result: Digitized, path: Path) -> None:
             las.well[name] = lasio.HeaderItem(name, unit, text)
         else:
             # Readers differ on which colon ends a parameter's value.
-            las.params[name] = lasio.HeaderItem(name, unit, text.replace(":", "."), description)
+            parameters[name] = lasio.HeaderItem(name, unit, text.replace(":", "."), description)
+    # One by one, lasio would take a time that grows with the square of the ties.
+    las.params = lasio.SectionItems(parameters.values())
     formats = {}
     for index, (name, values, unit, description, form) in enumerate(_columns(result)):
         formats[index] = form
