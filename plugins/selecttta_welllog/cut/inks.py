@@ -79,14 +79,17 @@ class Palette:
         other_colours = self._coloured & (_apart(_HUES, ink.hue) > _SAME_HUE)[self._hue]
         return np.where(other_colours, np.minimum(near, self._darkness), own)
 
-    def wipe(self, ink: Ink, *maps: Pixels, rows: slice = slice(None)) -> None:
+    def wipe(self, ink: Ink, solid: Pixels, dashed: Pixels, rows: slice = slice(None)) -> None:
         """Take the curves of the hues that are left out off the U-Net's maps, in place."""
-        for hue in ink.left_out:
-            # The U-Net bridges their dashes, and so must this.
-            joined = cv2.morphologyEx(self._only(hue, rows), cv2.MORPH_CLOSE, np.ones((13, 13), np.uint8))
-            covered = cv2.dilate(joined, np.ones((3, 3), np.uint8)) > 64
-            for each in maps:
-                each[covered] = 0
+        if not ink.left_out:
+            return
+        others = np.maximum.reduce([self._only(hue, rows) for hue in ink.left_out])
+        # The U-Net bridges their dashes, and so must this.
+        joined = cv2.morphologyEx(others, cv2.MORPH_CLOSE, np.ones((13, 13), np.uint8))
+        bare = cv2.dilate(joined, np.ones((3, 3), np.uint8)) <= 64
+        dashed *= bare
+        # A solid stroke that is left carries on a little under the others, and so across them.
+        np.minimum(solid, cv2.dilate(solid * bare, _HOLE), out=solid)
 
     def _only(self, hue: int, rows: slice = slice(None)) -> Pixels:
         likeness = np.interp(_apart(_HUES, hue), [_SAME_HUE, _OTHER_HUE], [255, 0]).astype(np.uint8)
