@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
+from threadpoolctl import threadpool_limits
 
 from selecttta import InputError
 from selecttta_welllog.arrays import Flags, Floats, Pixels
@@ -116,9 +117,11 @@ def read_track(
         palette.wipe(each, maps.solid, maps.dashed)
         repeats |= find_repeats(np.maximum(maps.solid, maps.dashed), ink)
         mirror = None if segmenter.settings.n_views == 0 else partial(mirrored, each, ink)
-        traces |= trace_curves(
-            Sheet.of(strip, ink, maps, own, mirror), strip, least, insist=not cut.lost.all()
-        )
+        # The products are small, and threads that wait for the next would slow the U-Net's passes between.
+        with threadpool_limits(1, "blas"):
+            traces |= trace_curves(
+                Sheet.of(strip, ink, maps, own, mirror), strip, least, insist=not cut.lost.all()
+            )
         passes.append(maps.passes)
     # In a track that is mostly black, the lighter parts are smears too.
     dark = darkness > (_DIM_ABOVE if np.median(darkness) > _DARK_ABOVE else _DARK_ABOVE)
