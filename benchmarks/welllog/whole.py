@@ -23,7 +23,7 @@ CHANCES = np.array([0, 0.3, 0.6, 0.8, 0.9, 0.97, 0.99, 0.997, 1.01])
 
 def whole_log(wells: Wells, seed: int) -> GeneratedLog:
     """A sweeps the track and leaves it at its peaks; B, in its own pen, keeps to a part that A crosses."""
-    rng = wells.rng(1000 + seed)
+    rng = wells.rng(5000 + seed)
     width = int(rng.integers(450, 800))
     first, second = wells.two_curves(rng, ROWS, width)
     sweeping = (0.2 + first * rng.uniform(0.9, 1.1)).clip(0.02, 1.9)

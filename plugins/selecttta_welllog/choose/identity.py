@@ -17,12 +17,13 @@ from selecttta_welllog.trace.paths import Path, Point
 PICK_REACH = 6
 _PICKED = 200.0
 _WRAPS, _WRAP_ROWS = 5.0, 1000
-_SURE, _CERTAIN = 0.9, 0.995
+_SURE, _CONVINCED, _CERTAIN = 0.9, 0.95, 0.995
 _CLOSE = 18
 _RUN_UP = 48
 _SPARE_ROW = 0.02
 _PEN_ROWS, _PEN_ODDS = 64, 1.5
-_LEAST_CONTRAST, _GREAT_CONTRAST = 0.1, 0.3
+# In width and in plainness, which also changes with how lively a curve is.
+_LEAST_CONTRAST, _GREAT_CONTRAST = np.array([0.15, 0.3]), np.array([0.3, 0.3])
 _LONG_DOUBT = 1000
 _FEWEST_BLOCKS, _KNOWN_BLOCKS = 5, 30
 
@@ -67,7 +68,10 @@ def _chance(strands: Strands, evidence: Floats) -> Floats:
     first = _from_picks(strands, evidence)
     picked = np.flatnonzero(evidence.max(0) >= _PICKED)
     if (by_pen := _pen_evidence(strands, first, picked)).any():
-        return _from_picks(strands.mirrored(), np.where(evidence == 0, by_pen, evidence))
+        # A grid can widen a stroke, so the pen settles doubts, and overrules nothing that is sure.
+        sure = first.max(0) > _CONVINCED
+        second = _from_picks(strands.mirrored(), np.where(evidence == 0, by_pen * ~sure, evidence))
+        return np.where(sure, (first + second) / 2, second)
     # A second opinion comes from the mirror image. It starts from the furthest rows that are certain, and so
     # knows the curve's looks before it passes the pick.
     certain = np.flatnonzero(binary_erosion((first * strands.clear).max(0) > _CERTAIN, np.ones(9)))
