@@ -13,7 +13,7 @@ from torch import nn
 import selecttta
 from benchmarks.vision import harmless
 from selecttta.familiarity import Familiarity
-from selecttta_vision.rescue.repairs import MaskRescue
+from selecttta_vision.rescue import repairs
 
 
 def left_eye(images):
@@ -176,7 +176,7 @@ def test_figures_under_the_rescue_equal_the_wrappers(cells, tiling, tmp_path, mo
     assert tuned["selecttta"]["foreground_dice"] == wrapped(**tuned.config)
     assert tuned["default"]["passes"] == pytest.approx(evaluated["selecttta"]["passes"])
 
-    monkeypatch.setattr(MaskRescue, "judge", selecttta.Judge())
+    monkeypatch.setattr(repairs, "Familiarity", selecttta.Judge)
     assert rows["judge", "original"] == wrapped(adaptive=False) != rows["", "stta"]
 
 
