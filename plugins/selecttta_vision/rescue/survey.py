@@ -82,14 +82,21 @@ class Survey:
             self._refine_gain()
         # No texture looks like colour noise, so that goes unless the model misses it.
         if not self._try(_colour_noise_remedies, -0.1):
-            self._try(partial(_grain_remedies, is_felt=self.best.feels_grain), _CLEAR_LEAD + _TIE)
+            self._try(
+                partial(_grain_remedies, is_felt=self.best.feels_grain), _CLEAR_LEAD + _TIE, by_degrees=True
+            )
         if self.usual:
             self._try(partial(_cast_remedies, usual=self.usual), _CLEAR_LEAD)
         self._try(_blur_remedies, _CLEAR_LEAD)
         return self.treatment
 
-    def _try(self, diagnose: Callable[[Pixels], Iterable[Remedy]], lead: float) -> bool:
-        """Adopt the remedy after which the model knows the image best, if it leads by enough."""
+    def _try(
+        self, diagnose: Callable[[Pixels], Iterable[Remedy]], lead: float, *, by_degrees: bool = False
+    ) -> bool:
+        """Adopt the remedy after which the model knows the image best, if it leads by enough.
+
+        Remedies that go `by_degrees` end with one that does not help at all.
+        """
         strangeness = self.best.strangeness
         if lead > 0 and strangeness < FAMILIAR + lead:
             return False
@@ -102,7 +109,7 @@ class Survey:
             if (impression := self._impression_of(parts)).strangeness < to_beat:
                 # The likeliest comes first, and keeps its place against one that is only as good.
                 adopted, to_beat = (impression, parts, remedy), impression.strangeness - _TIE
-            if to_beat < FAMILIAR:
+            if to_beat < FAMILIAR or (by_degrees and impression.strangeness > strangeness - _TIE):
                 break
         if adopted:
             self.best, self.parts, remedy = adopted
