@@ -14,7 +14,7 @@ KEYSTONES = (0, 0.1, 0.2, 0.3)
 
 def measure(wells: Wells, seed: int, keystone: float, model: str | None) -> list[float]:
     """The largest error in feet, as read and from the ties alone; then the curve's error. NaN if refused."""
-    rng, rows = wells.rng(3000 + seed), (FEET + 2 * BEFORE) * ROWS_PER_FOOT
+    rng, rows = wells.rng(4000 + seed), (FEET + 2 * BEFORE) * ROWS_PER_FOOT
     shape = (0.15 + 0.6 * wells.two_curves(rng, rows, WIDTH)[0]).clip(0.02, 0.98)
     spacing = ROWS_PER_FOOT * rng.choice([2, 2, 10])
     log = generate_log(fresh_seed(rng), strokes=[Stroke(shape)], width=WIDTH, wear=0.3, line_spacing=spacing)

@@ -18,7 +18,7 @@ _ROUND = np.array([0.1, 0.2, 0.25, 0.5, 1, 2, 2.5, 5, 10, 20, 25, 50, 100])
 _MISREAD_ROWS = 3
 _LABELLED_EVERY = 10
 _FEWEST_LINES = 8
-_STRETCHED = 0.002
+_STRETCHED, _MISCOUNT = 0.002, 0.06
 _KINK, _KINKED_SHARE = 0.12, 0.1
 _NARROWING = 0.04
 _UNEVEN = 1.25
@@ -68,6 +68,8 @@ def refined(ties: DepthTies, strip: Strip) -> DepthTies:
         # used only where the paper is plainly stretched, and the width says nothing.
         proven = span.counted and span.excess(span.round_depth) < min(0.5, span.slack - span.slips)
         stretched = span.counted and not span.slips and np.abs(bend).max() > _STRETCHED and by_width == ties
+        # A count that just misses a round depth for each line has gained or lost some.
+        stretched &= span.excess(span.round_depth) > _MISCOUNT * span.lines
         # Paper bends smoothly, and stray marks that are taken for lines do not lie so.
         smooth = np.sum(np.abs(np.diff(bend, 2)) * span.lines > _KINK) <= _KINKED_SHARE * span.lines
         bend = gaussian_filter1d(median_filter(bend, 3, mode="nearest"), 0.7, mode="nearest")

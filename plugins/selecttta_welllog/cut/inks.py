@@ -57,7 +57,13 @@ class Palette:
             same: Pixels = _apart(_HUES, hue) <= _SAME_HUE
             if _FEWEST_PER_ROW * len(chroma) < counts[same].sum() < most:
                 self._hues[hue] = max(
-                    np.percentile(self._chroma[np.logical_and(self._coloured, same[self._hue])], 90), 1
+                    np.percentile(
+                        self._chroma[
+                            np.logical_and(self._coloured, same[self._hue.astype(np.uint8, copy=False)])
+                        ],
+                        90,
+                    ),
+                    1,
                 )
 
     def inks_of(self, curves: Sequence[Curve]) -> list[Ink]:

@@ -86,7 +86,9 @@ def follow_track(read: ReadRows, top: int, bottom: int, edges: Edges) -> Course:
     # The user read the edges off the scan, with its slant.
     read_at = centres[anchors] if edges.row is None else np.array([edges.row])
     moved = (slant.on_scan(read_at, middle + shift[anchors] * pixel) - middle) / pixel
-    borders = _find_borders(pattern, moved, zoom[anchors] * slant.zoom(read_at))
+    # On a photo, a wider search would find the paper's own edge.
+    reach = 0 if slant.lean or slant.fan else 2
+    borders = _find_borders(pattern, moved, zoom[anchors] * slant.zoom(read_at), reach)
 
     knots, bands = centres.tolist(), list(range(len(centres)))
     for band in np.flatnonzero((np.abs(np.diff(shift)) > _SEAM) & ~lost[1:] & ~lost[:-1]):
@@ -217,7 +219,7 @@ def _lacks_inner_lines(
     return np.asarray(median_filter(heights, 3, mode="nearest") < 0.2 * np.percentile(heights, 75))
 
 
-def _find_borders(pattern: Floats, shift: Floats, zoom: Floats) -> Floats:
+def _find_borders(pattern: Floats, shift: Floats, zoom: Floats, reach: int) -> Floats:
     """Where in the pattern the track's borders are, given the bands in which the user may have read them."""
     given = (np.array([-0.5, 0.5]) * TRACK_WIDTH - shift[:, None]) / zoom[:, None]
     peaks, rises = find_peaks(pattern, prominence=0.12 * float(np.ptp(pattern)))
@@ -234,7 +236,7 @@ def _find_borders(pattern: Floats, shift: Floats, zoom: Floats) -> Floats:
     merit = 0.5 + 0.5 * rises / rises.max() + np.clip(outward, -0.5, 1)
     # Edges that miss both borders by the same amount, as beside a splice, get a wider try.
     # If that does not find both either, they stay near where they were given.
-    for slips in ([0], np.arange(-2, 2.1, 0.25) * _SNAP, [0]):
+    for slips in ([0], np.arange(-reach, reach + 0.1, 0.25) * _SNAP, [0]):
         tried = np.r_[given, given[0] + np.array(slips)[:, None]]
         nearness = np.maximum(1 - ((lines - tried[..., None]) / _SNAP) ** 2, 0)
         fits = (merit * nearness).max(2)

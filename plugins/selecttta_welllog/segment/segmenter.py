@@ -71,7 +71,8 @@ class Segmenter:
 
     def __init__(self, model: Model, device: str | None = None, **options: Any) -> None:
         self._model, self._options = load_model(model, WEIGHTS, device), options
-        self._one_pass = wrap_segmenter(self._model, **dict(options, n_views=0))
+        no_views: dict[str, Any] = options | {"n_views": 0}
+        self._one_pass = wrap_segmenter(self._model, **no_views)
         self.settings = wrap_segmenter(self._model, **options).settings
 
     def __call__(self, ink: Pixels, styles: Sequence[str], progress: bool = False) -> Maps:
