@@ -274,5 +274,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=4000, help="per row of the verdicts' table")
     parser.add_argument("--tunings", type=int, default=400, help="per row of tune's table")
-    parser.add_argument("--commands", type=int, default=100, help="runs of each command")
+    parser.add_argument("--commands", type=int, default=80, help="runs of each command")
     main(**vars(parser.parse_args()))
