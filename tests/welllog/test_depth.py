@@ -45,6 +45,13 @@ def test_a_slanted_photo_needs_only_two_ties(ruled, slant):
     assert_on_depth(result, ruled)
 
 
+def test_a_turned_photo_with_few_depth_lines_is_levelled_by_its_edges(logs):
+    log = logs.draw(Stroke(logs.wave(2200, 0.5, 0.3, 260)), line_spacing=700, wear=0.2)
+    result = selecttta.digitize(**slanted(log, 0, 0, 3)[0], n_views=0)
+    assert result.tracks[0].strip.tilt.falls == pytest.approx([-420 * np.tan(np.radians(3))] * 2, abs=2)
+    assert_on_depth(result, log)
+
+
 def test_a_photo_whose_slant_is_missed_is_refused(ruled, monkeypatch):
     monkeypatch.setattr(course, "find_slant", lambda read, top, bottom, edges: Slant(top, edges.left))
     with pytest.raises(selecttta.InputError, match="borders were lost"):

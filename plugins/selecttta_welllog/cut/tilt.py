@@ -14,6 +14,7 @@ _SHOWS = 0.3
 _SLICE, _CELL = 13, 64
 _BLOCK_ROWS, _MOST_BLOCKS = 512, 24
 _LEAST_FAN = 0.02
+_STEADY = 0.1
 
 
 def find_tilt(strip: Strip, pivot: float) -> Tilt:
@@ -28,7 +29,7 @@ def find_tilt(strip: Strip, pivot: float) -> Tilt:
     middles = np.array([cell.mean() for cell in np.array_split(np.concatenate(blocks), shares.shape[1])])
     shows = shares.max(0) > _SHOWS
     if shows.mean() < 0.3:
-        return LEVEL
+        return _square_to_the_edges(strip, pivot) if whole else LEVEL
     # A seam or a pencil line sways single cells.
     slopes = median_filter(_SLOPES[shares.argmax(0)][shows], 5, mode="nearest")
     if np.percentile(np.abs(slopes), 80) < _LEAST_SLOPE:
@@ -40,6 +41,20 @@ def find_tilt(strip: Strip, pivot: float) -> Tilt:
     at_pivot = rows + (pivot - 0.5) * falls
     falls = falls / (1 + fan * (pivot - 0.5))
     return Tilt(tuple(at_pivot.tolist()), tuple(falls.tolist()), (1 + fan / 2) / (1 - fan / 2), pivot)
+
+
+def _square_to_the_edges(strip: Strip, pivot: float) -> Tilt:
+    """For depth lines too few or faint to show their tilt. A turned page tilts them as its edges lean."""
+    middle = (strip.left + strip.right) / 2
+    if len(middle) < 2:
+        return LEVEL
+    rows = np.arange(len(middle))
+    lean, start = np.polyfit(rows, middle, 1)
+    # A scan that drifts does not lean steadily.
+    if abs(lean) < _LEAST_SLOPE or np.std(middle - start - lean * rows) > _STEADY * abs(lean) * len(rows):
+        return LEVEL
+    falls = -lean * (strip.right - strip.left)[[0, -1]]
+    return Tilt((strip.top, strip.top + len(rows) - 1), tuple(falls.tolist()), 1.0, pivot)
 
 
 def _fan(strip: Strip, rows: Floats, falls: Floats) -> float:
