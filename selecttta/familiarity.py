@@ -131,14 +131,11 @@ class Familiarity(Judge):
 
     def _standing(self, evidence: Evidence) -> Floats:
         """`[inputs, 1 + views]`: 1 for the row that the model knows best."""
-        fits = self._fits(evidence)
+        fits, is_mended = self._fits(evidence), _incumbents(evidence)
         # A model may know the damage itself, as it knows a web page around a photo.
-        fits[:, 0] = np.where(_incumbents(evidence), fits[:, 1:].max(1, initial=0), np.inf).clip(
-            max=fits[:, 0]
-        )
-        is_mended = _incumbents(evidence)[:, None]
-        fits[:, :1] *= np.where(is_mended, _DEPOSED, _INCUMBENCY)
-        fits[:, 1:2] *= _INCUMBENCY**is_mended
+        fits[:, 0] = np.where(is_mended, fits[:, 1:].max(1, initial=0), np.inf).clip(max=fits[:, 0])
+        fits[:, 0] *= np.where(is_mended, _DEPOSED, _INCUMBENCY)
+        fits[:, 1:2] *= _INCUMBENCY ** is_mended[:, None]
         # Among few classes the fit says little, and the rows are nearly averaged.
         telling = min(1.0, math.log(evidence.head.classes, MANY_CLASSES)) ** 2
         return np.asarray((fits / fits.max(1, keepdims=True)) ** (_SHARPNESS * telling))

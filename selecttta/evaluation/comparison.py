@@ -14,6 +14,7 @@ from selecttta.evaluation.report import PathOrNone, Report
 from selecttta.evaluation.study import Run, Study, open_study
 from selecttta.evaluation.sweep import RoleCounts, doublings, mean_passes, most_views, tally_engines
 from selecttta.provenance import check_outputs
+from selecttta.settings import MAX_VIEWS
 
 
 def evaluate(
@@ -67,10 +68,11 @@ def _on_every_view(study: Study, aggregates: Sequence[str], one_pass: Run, roles
     names = list(dict.fromkeys(["stta", *aggregates]))
     engines = [with_settings(exhaustive, aggregate=name) for name in names]
     counts = doublings(most_views(exhaustive))
+    and_all = [*counts, MAX_VIEWS]  # A repair may make more copies than it expects to.
     tallies, passes, most_run = [], [], 0
     for parts, target in study.outcomes(exhaustive, "every view"):
-        tallies.append(tally_engines(parts, engines, counts, study.scorer, target))
-        passes.append(mean_passes(parts, counts))
+        tallies.append(tally_engines(parts, engines, and_all, study.scorer, target))
+        passes.append(mean_passes(parts, and_all))
         roles.add(parts, counts[-1])
         most_run = max(most_run, *(part.n_views for part in parts))
     counts = counts[: bisect.bisect_left(counts, most_run) + 1]  # The curves would go on flat.

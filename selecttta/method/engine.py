@@ -26,8 +26,6 @@ from selecttta.settings import Settings
 from selecttta.tensors import grouped, stacked
 from selecttta.windows import in_windows
 
-_IDLE = generator_for(0, b"", 0)  # for the views that draw nothing
-
 
 @dataclass(eq=False)
 class _Case:
@@ -224,12 +222,13 @@ class Engine:
     def _copies(self, steps: Sequence[tuple[_Case, int]]) -> list[Copy]:
         """A copy per step. Each view gets all its items in one call."""
         adapter, seed, made = self.adapter, self.settings.seed, {}
+        idle = generator_for(seed, b"", 0)  # for the views that draw nothing
         for group in grouped(steps, lambda step: id(step[0].plan[step[1]])):
             view = group[0][0].plan[group[0][1]]
             if isinstance(view, Copy):
                 made.update(dict.fromkeys(group, view))
                 continue
-            rngs = [generator_for(seed, case.key, index) if view.repeats else _IDLE for case, index in group]
+            rngs = [generator_for(seed, case.key, index) if view.repeats else idle for case, index in group]
             copies = view.copies([adapter.offer(case.item, view) for case, _ in group], rngs)
             for step, copy in zip(group, copies, strict=True):
                 made[step] = adapter.accept(copy, step[0].item, view)

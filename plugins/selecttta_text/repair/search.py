@@ -23,7 +23,7 @@ class WordIndex:
 
     def within(self, word: str, edits: int) -> list[tuple[str, int]]:
         """The other words within so many edits, with their distances."""
-        letters = np.uint32(sum({1 << ord(letter) % 32 for letter in word}))
+        [letters] = _letter_sets([word])
         candidates: list[str] = []
         for length in self._groups.keys() & range(len(word) - edits, len(word) + edits + 1):
             words, letter_sets = self._groups[length]

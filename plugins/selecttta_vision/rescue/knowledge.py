@@ -126,11 +126,7 @@ def _usual_by_first_layer(model: Any, norm: Any, part: Frame, reading: Reading) 
     weights = on_host(layer.weight).reshape(*layer.weight.shape[:2], -1) / deviation[:, None, None]
     wanted = (on_host(norm.running_mean) - (0 if layer.bias is None else on_host(layer.bias))) / deviation
     # The reasoning fails if anything happens to the image before that layer, or between the two.
-    predicted = (
-        weights.sum(2)
-        @ on_host(part.pixels.flatten(1)[:, :: part.pixels[0].numel() >> 12 | 1].float().mean(1))
-        - wanted
-    )
+    predicted = weights.sum(2) @ sampled(on_host(part.pixels)).mean(1) - wanted
     observed, _, counts = on_host(reading.notes["moments"][:, : len(wanted)])
     if len(observed) < len(wanted):
         return None
