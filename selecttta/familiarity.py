@@ -26,7 +26,8 @@ _SPREADS = (0.8, 1.5)
 _SHARPNESS = 11
 _SPARSITY_WEIGHT = 1.25
 _INCUMBENCY = 1.31
-_DEPOSED = _INCUMBENCY ** (2 / 3)  # a fault may be a false alarm, so the original keeps some of its lead
+_MENDED_INCUMBENCY = 1.1  # a fault may be a false alarm, and its likeliest remedy the wrong one
+_SECOND_FAULT = 0.71
 _SOUND_SHIFT = 0.1
 _NEIGHBOURS = 2
 _NO_VOTE, _FULL_VOTE = 0.75, 0.9
@@ -94,6 +95,8 @@ class Familiarity(Judge):
 
     has_one_subject: bool = True
     """Whether every view shows the same part of the input, so that their features can be compared."""
+    guesses_from: int | None = None
+    """The first of the views that guess at an unseen fault. One that was seen makes that less likely."""
 
     def similar_to(self, evidence: Evidence) -> str:
         if _has_fit(evidence):
@@ -134,8 +137,10 @@ class Familiarity(Judge):
         fits, is_mended = self._fits(evidence), _incumbents(evidence)
         # A model may know the damage itself, as it knows a web page around a photo.
         fits[:, 0] = np.where(is_mended, fits[:, 1:].max(1, initial=0), np.inf).clip(max=fits[:, 0])
-        fits[:, 0] *= np.where(is_mended, _DEPOSED, _INCUMBENCY)
-        fits[:, 1:2] *= _INCUMBENCY ** is_mended[:, None]
+        fits[:, 0] *= np.where(is_mended, 1, _INCUMBENCY)
+        fits[:, 1:2] *= _MENDED_INCUMBENCY ** is_mended[:, None]
+        if self.guesses_from is not None:
+            fits[:, 1 + self.guesses_from :] *= _SECOND_FAULT ** is_mended[:, None]
         # Among few classes the fit says little, and the rows are nearly averaged.
         telling = min(1.0, math.log(evidence.head.classes, MANY_CLASSES)) ** 2
         return np.asarray((fits / fits.max(1, keepdims=True)) ** (_SHARPNESS * telling))

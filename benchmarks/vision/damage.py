@@ -1,5 +1,6 @@
 """Kinds of damage to a photo. Each draws its strength from a range, and knows nothing of the remedies."""
 
+import functools
 import io
 
 import cv2
@@ -10,6 +11,7 @@ from PIL import Image, ImageDraw, ImageFilter
 def on_levels(function):
     """Lift a function of levels from 0 to 1 to a function of Pillow images."""
 
+    @functools.wraps(function)
     def damage(image, rng):
         levels = function(np.asarray(image, np.float32) / 255, rng)
         return Image.fromarray((levels.clip(0, 1) * 255).round().astype(np.uint8))
@@ -65,10 +67,13 @@ def shaken(levels, rng):
     return cv2.filter2D(levels, -1, kernel / kernel.sum())
 
 
-def jpeg(image, rng):
-    file = io.BytesIO()
-    image.save(file, "JPEG", quality=int(rng.integers(6, 16)))
+def as_jpeg(image, quality):
+    image.save(file := io.BytesIO(), "JPEG", quality=int(quality))
     return Image.open(file).convert("RGB")
+
+
+def jpeg(image, rng):
+    return as_jpeg(image, rng.integers(6, 16))
 
 
 def framed(image, rng):
@@ -111,10 +116,6 @@ KINDS = {
 }
 
 
-def damaged(path, kind):
-    image = Image.open(path).convert("RGB")
-    return (
-        image
-        if kind == "clean"
-        else KINDS[kind](image, np.random.default_rng(list(f"{kind}{path.name}".encode())))
-    )
+def damaged(path, kind, kinds=KINDS):
+    image, rng = Image.open(path).convert("RGB"), np.random.default_rng(list(f"{kind}{path.name}".encode()))
+    return image if kind == "clean" else kinds[kind](image, rng)

@@ -12,9 +12,20 @@ import numpy as np
 import torch
 
 import selecttta
-from benchmarks.vision import unet
+from benchmarks.vision import everyday_damage, unet
 from benchmarks.vision.intervals import interval, share_won_back
 from selecttta.io import format_table
+from selecttta_vision.rescue.span import as_photo
+
+
+def everyday(kind):
+    def damage(pixels, rng):
+        photo = as_photo(np.broadcast_to(pixels, (3, *pixels.shape[1:])))
+        changed = everyday_damage.KINDS[kind](photo, rng).convert("RGB" if len(pixels) == 3 else "L")
+        return np.atleast_3d(changed).transpose(2, 0, 1) / 255
+
+    return damage
+
 
 DAMAGE = {
     "clean": lambda pixels, rng: pixels,
@@ -25,7 +36,7 @@ DAMAGE = {
         rng.random(pixels.shape[1:]) < 0.04, rng.integers(2, size=pixels.shape[1:]), pixels
     ),
     "hazy": lambda pixels, rng: 0.35 * pixels + 0.55,
-}
+} | {kind: everyday(kind) for kind in ("night", "dusk", "shadow", "fog", "tinted", "grainy", "dust")}
 
 
 def methods(model, reference):

@@ -2,13 +2,14 @@
 
     python -m benchmarks.vision.rescue --data DATA --model microsoft/resnet-50 --answers resnet.jsonl
 
-Each photo runs clean, turned, and with one more kind of damage per round, the kinds taking turns. Answers
-are kept in the file, so a run can be stopped and taken up. Settings were chosen with --split tuning.
+Each photo runs clean, in each turn, and per round with one kind of plain damage and one of everyday damage.
+Answers are kept in the file, so a run can be stopped and taken up. Settings were chosen with --split tuning.
 """
 
 import argparse
 import csv
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +17,18 @@ from PIL import ImageFilter, ImageOps
 from transformers import pipeline
 
 import selecttta
-from benchmarks.vision.damage import KINDS, damaged
+from benchmarks.vision import damage, everyday_damage
 from benchmarks.vision.intervals import interval, share_won_back
 from selecttta.io import format_table
 from selecttta.method.mixing import stta
 
 SPLITS = {"tuning": slice(240), "test": slice(240, None)}
 RIVALS = ("mean", "paper", "clean-up")
+TURNS = {
+    f"turn {angle}": lambda image, _, by=angle: image.rotate(by, expand=True) for angle in (90, 180, 270)
+}
+FAMILIES = {"plain damage": damage.KINDS, "everyday damage": everyday_damage.KINDS}
+damaged = partial(damage.damaged, kinds=TURNS | damage.KINDS | everyday_damage.KINDS)
 
 
 def photos(data, split):
@@ -56,41 +62,51 @@ def answers(engine, image, truth, *, with_clean_up):
     return right | {"passes": outcome.passes, "views": [view.name for view in outcome.views]}
 
 
-def kind_for(number, round_):
-    return list(KINDS)[(number + 4 * round_) % len(KINDS)]
+def kind_for(number, round_, kinds=damage.KINDS):
+    return list(kinds)[(number + 4 * round_) % len(kinds)]
 
 
-def collect(arguments):
-    """Per (photo, kind), what `answers` gives."""
+def cases_of(count, rounds):
+    """Per group, each photo's cases: its number and a kind of damage."""
+    groups = {"clean": ["clean"], "turned": TURNS}
+    groups = {
+        name: [[(number, kind) for kind in kinds] for number in range(count)]
+        for name, kinds in groups.items()
+    }
+    for name, kinds in FAMILIES.items():
+        groups[name] = [
+            [(number, kind_for(number, at, kinds)) for at in range(rounds)] for number in range(count)
+        ]
+    return groups
+
+
+def collect(arguments, chosen, groups):
+    """Per case, what `answers` gives."""
     lines = arguments.answers.read_text().splitlines() if arguments.answers.exists() else []
     found = {(number, kind): row for number, kind, row in map(json.loads, lines)}
     classifier = pipeline("image-classification", model=arguments.model)
     engine = selecttta.wrap(classifier, adaptive=not arguments.every_view).engine
+    wanted = {case for cases in groups.values() for each in cases for case in each}
     with open(arguments.answers, "a") as file:
-        for number, (path, truth) in enumerate(photos(arguments.data, arguments.split)[: arguments.photos]):
-            own = [kind_for(number, round_) for round_ in range(arguments.rounds)]
-            for kind in ("clean", *own, "turned") if number < arguments.damaged else ("clean",):
-                with_clean_up = kind in own
-                if (number, kind) not in found or (with_clean_up and "clean-up" not in found[number, kind]):
-                    row = answers(engine, damaged(path, kind), truth, with_clean_up=with_clean_up)
-                    found[number, kind] = row
-                    print(json.dumps([number, kind, row]), file=file, flush=True)
+        for number, kind in sorted(wanted - found.keys()):
+            path, truth = chosen[number]
+            row = answers(engine, damaged(path, kind), truth, with_clean_up=kind not in ("clean", *TURNS))
+            found[number, kind] = row
+            print(json.dumps([number, kind, row]), file=file, flush=True)
     return found
 
 
-def report(found, all_photos, count, rounds):
+def report(found, groups):
     def scores(cases, method):
         """`[photos, rounds]`"""
         return np.array([[found[case].get(method, np.nan) for case in each] for each in cases], float)
 
-    drawn = [[(number, kind_for(number, round_)) for round_ in range(rounds)] for number in range(count)]
-    groups = {"clean": [[(number, "clean")] for number in range(all_photos)]}
-    groups["turned"] = [[(number, "turned")] for number in range(count)]
-    for kind in list(KINDS)[1:]:
-        groups[kind] = [[case] for each in drawn for case in each if case[1] == kind]
-    groups["all damage"] = drawn
+    groups = groups | {"all damage": list(map(list.__add__, *map(groups.get, FAMILIES)))}
+    drawn = [case for each in groups["all damage"] for case in each]
+    kinds = [kind for family in FAMILIES.values() for kind in family if kind != "turned"]
+    by_kind = {kind: [[case] for case in drawn if case[1] == kind] for kind in kinds}
     rows = [["photos", "n", "clean", "one pass", "default", *RIVALS, "fixed", "broken", "won back", "passes"]]
-    for name, cases in groups.items():
+    for name, cases in (groups | by_kind).items():
         clean = scores([[(each[0][0], "clean")] for each in cases], "one pass")[:, 0]
         plain, ours = scores(cases, "one pass"), scores(cases, "default")
         means = [scores(cases, method).mean() for method in ("one pass", "default", *RIVALS)]
@@ -100,7 +116,7 @@ def report(found, all_photos, count, rounds):
         rows.append([name, str(ours.size), *cells, *changes, back, f"{scores(cases, 'passes').mean():.2f}"])
     print(format_table(rows), end="\n\n")
     rows = [["the default less", "one pass", *RIVALS]]
-    for name in ("clean", "turned", "all damage"):
+    for name in groups:
         leads = [
             (scores(groups[name], "default") - scores(groups[name], rival)).mean(1) for rival in rows[0][1:]
         ]
@@ -117,11 +133,11 @@ def main():
     parser.add_argument("--split", choices=SPLITS, default="test")
     parser.add_argument("--photos", type=int, default=360)
     parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--damaged", type=int, default=360, help="how many of the photos get damage")
     parser.add_argument("--every-view", action="store_true", help="run with adaptive=False")
     arguments = parser.parse_args()
-    count = len(photos(arguments.data, arguments.split)[: arguments.photos])
-    report(collect(arguments), count, min(count, arguments.damaged), arguments.rounds)
+    chosen = photos(arguments.data, arguments.split)[: arguments.photos]
+    groups = cases_of(len(chosen), arguments.rounds)
+    report(collect(arguments, chosen, groups), groups)
 
 
 if __name__ == "__main__":

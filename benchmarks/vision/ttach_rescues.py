@@ -21,7 +21,7 @@ class Rescues(ttach.base.ImageOnlyTransform):
             lambda pixels: pixels[:, *borders.subject_box(pixels) or ()],
             noise.without_specks,
             lambda pixels: noise.denoised(pixels, noise.noise_level(pixels)),
-            lambda pixels: noise.with_grain(noise.with_smooth_colours(pixels, 3)),
+            lambda pixels: noise.with_grain(noise.with_smooth_colours(pixels, 3), 0.03),
             lambda pixels: blur.deblurred(pixels, blur.find_blur(pixels)),
             lambda pixels: blur.shown_smaller(pixels, 0.7),
         ]

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageFilter, ImageOps
 from sklearn.datasets import load_sample_image
 
-from benchmarks.vision.damage import KINDS
+from benchmarks.vision import everyday_damage
+from benchmarks.vision.damage import KINDS, as_jpeg
 from selecttta_vision.rescue import blur, borders, noise
 from selecttta_vision.rescue.direction import labels_have_direction
 from selecttta_vision.rescue.remedies import mended_photos
@@ -57,11 +58,72 @@ def test_two_faults_are_mended_in_one_copy():
     assert "; " in name
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_subject_is_found_in_a_border_or_a_page(seed):
-    rows, columns = borders.subject_box(pixels_of(KINDS["framed"](PHOTO, np.random.default_rng(seed))))
-    assert 0.6 < (rows.stop - rows.start) / PHOTO.height < 1.25
-    assert 0.8 < (columns.stop - columns.start) / PHOTO.width < 1.25
+@pytest.mark.parametrize(
+    ("kind", "fault"),
+    [
+        ("dust", "specks"),
+        ("grainy", "noise"),
+        ("unfocused", "out of focus"),
+        ("fog", "flat"),
+        ("shadow", "dark"),
+    ],
+)
+def test_a_fault_is_still_mended_once_the_photo_has_been_saved_as_a_jpeg(kind, fault):
+    truth, damaged = pixels_of(PHOTO), pixels_of(everyday_damage.KINDS[kind](PHOTO, np.random.default_rng(1)))
+    name, copy = next(mended_photos(damaged))
+    assert name.startswith(f"{fault}: ")
+    assert error(copy, truth) < 0.95 * error(damaged, truth)
+
+
+@pytest.mark.parametrize("kind", ["framed", "screenshot", "on table"])
+def test_a_picture_is_found_in_most_borders_and_pages(kind):
+    def placed(photo, seed):
+        return pixels_of((KINDS | everyday_damage.KINDS)[kind](photo, np.random.default_rng(seed)))
+
+    scene, found = PHOTO.resize((300, 270)), 0
+    for seed in range(6):
+        white, black = (placed(Image.new("RGB", scene.size, colour), seed) for colour in ("white", "black"))
+        truth, cut = (white - black).mean(0) > 0.5, np.zeros(white.shape[1:], bool)
+        cut[borders.subject_box(placed(scene, seed)) or ()] = True
+        found += (cut & truth).sum() > 0.85 * (cut | truth).sum()
+    assert found >= 5
+
+
+def test_a_thing_on_a_plain_ground_is_no_picture():
+    disc = np.hypot(*np.mgrid[-90:90, -100:100]) < 60
+    assert borders.subject_box(np.where(disc, pixels_of(PHOTO), np.float32(1))) is None
+
+
+def test_a_photo_between_bars_keeps_its_sky():
+    scene = Image.fromarray(load_sample_image("china.jpg")).resize((300, 200))
+    rows, columns = borders.subject_box(pixels_of(as_jpeg(ImageOps.pad(scene, (300, 500)), 85)))
+    assert [rows.start, rows.stop, columns.start, columns.stop] == pytest.approx([150, 350, 0, 300], abs=4)
+
+
+@pytest.mark.parametrize("kind", ["dark", "hazy", "blurred"])
+def test_a_photo_of_little_contrast_is_not_taken_for_a_framed_one(kind):
+    flower = Image.fromarray(load_sample_image("flower.jpg")).resize((320, 214))
+    name, _ = next(mended_photos(pixels_of(KINDS[kind](flower, np.random.default_rng(0)))))
+    assert name
+    assert "framed" not in name
+
+
+def test_a_sign_that_sound_photos_share_leaves_the_original_in_first_place():
+    slightly_soft = pixels_of(PHOTO.filter(ImageFilter.GaussianBlur(0.9)))
+    assert [name for name, _ in mended_photos(slightly_soft)] == ["", "soft: shown smaller"]
+
+
+def test_a_kernel_that_would_ring_is_not_chosen():
+    enlarged = pixels_of(everyday_damage.KINDS["thumbnail"](PHOTO, np.random.default_rng(0)))
+    assert error(blur.deblurred(enlarged, blur.find_blur(enlarged)), enlarged) < 0.1
+
+
+def test_coarse_grain_is_measured_by_frequency_and_removed():
+    truth = np.broadcast_to(np.linspace(0.3, 0.7, 160, dtype=np.float32), (3, 160, 160))
+    grains = everyday_damage.sensor_noise(truth.T, np.random.default_rng(0)).T.astype(np.float32)
+    noisy = truth + 0.05 * grains
+    by_level = noise.denoised(noisy, noise.noise_level(noisy))
+    assert error(noise.denoised(noisy, noise.noise_spectrum(noisy)), truth) < 0.7 * error(by_level, truth)
 
 
 def test_repeated_pixels_are_dropped():

@@ -16,6 +16,9 @@ _SIDE = 33
 _ROUNDS = 10
 _TRUST = 0.3
 _EDGE = 0.03
+_FINEST = 0.35
+_SHELVES = (0, 4, 20)
+_MOST_RISE = 3.2
 _SLOPE = 2.4
 """A sharp photo's power falls with about this power of the frequency."""
 
@@ -48,22 +51,60 @@ def sharpness(pixels: Pixels) -> float:
 
 
 def find_blur(pixels: Pixels) -> Blur:
-    """Of some Gaussians, discs, boxes and streaks, the one that best explains the image's spectrum."""
-    kinds, kernels, gains = _kernels()
+    """Of some Gaussians, discs, boxes and streaks, the one that best explains the image's spectrum.
+
+    One that would make the picture ring gives way to the best of another kind.
+    """
+    plane, (kinds, kernels, _) = grey(pixels), _kernels()
+    misfits, noises = _misfits(plane)
+    ranked = misfits.min(0).argsort()
+    firsts = np.sort(np.unique(np.take(kinds, ranked), return_index=True)[1])
+    blurs = (Blur(kinds[at], kernels[at], noises[misfits[:, at].argmin()]) for at in ranked[firsts])
+    return next(blur for blur in blurs if blur.kind == "none" or not _rings(plane, blur))
+
+
+def _misfits(plane: Pixels) -> tuple[Pixels, list[float]]:
+    """`[shapes of noise, kernels]`, and the strength of the noise under each shape."""
     down, right = (each.ravel() for each in _frequencies(_WINDOW, _WINDOW))
-    used = np.hypot(down, right) > 1.5 / _WINDOW
-    radius, angle = np.hypot(down, right)[used], np.arctan2(down, right)[used]
-    power, shapes = _power(grey(pixels)).ravel()[used], gains[:, used] * radius**-_SLOPE
-    floor, low = np.quantile(power, 0.05), radius < 4.5 / _WINDOW
-    scales = np.exp(np.log(power[low] / shapes[:, low]).mean(1, keepdims=True))
+    radius = np.hypot(down, right)
+    used = (radius > 1.5 / _WINDOW) & (radius < _FINEST)
+    radius, angle = radius[used], np.arctan2(down, right)[used]
+    power, shapes = _power(plane).ravel()[used], _kernels()[2][:, used] * radius**-_SLOPE
+    low = radius < 4.5 / _WINDOW
+    shapes *= np.exp(np.log(power[low] / shapes[:, low]).mean(1, keepdims=True))
+    # JPEG drops the finest noise and adds its own below that.
+    colours = 1 + np.array(_SHELVES, np.float32)[:, None] / (1 + (radius / 0.25) ** 4)
+    floors = np.quantile(power / colours, 0.05, axis=1, keepdims=True).astype(np.float32) * colours
     # The many high frequencies hold mostly noise, and must not drown the few that tell kernels apart.
     weights = radius**-0.5
-    misses = np.log(power / (scales * shapes + floor)) * weights
+    misses = np.log(power / (shapes + floors[:, None])) * weights
     # A scene has its own slope and its own main direction, which no kernel should be asked to explain.
     trends = np.stack([np.ones_like(radius), np.log(radius), np.cos(2 * angle), np.sin(2 * angle)])
     basis = torch.linalg.qr(torch.from_numpy(trends * weights).T).Q.numpy()
-    index = int((np.square(misses).sum(1) - np.square(product(misses, basis)).sum(1)).argmin())
-    return Blur(kinds[index], kernels[index], float(np.sqrt(floor)))
+    misfits = np.square(misses).sum(2) - np.square(product(misses, basis)).sum(2)
+    return misfits, np.sqrt(0.7 * floors.max(1)).tolist()
+
+
+def _rings(plane: Pixels, blur: Blur) -> bool:
+    """The right kernel steepens edges. A wrong one repeats them, which adds to the rise and fall in all."""
+    padded = np.pad(plane, _SIDE // 2, "edge")
+    response = _response(blur.kernel, *padded.shape)
+    spectrum = response * fft.rfft2(padded) / (response**2 + _stiffness(blur) / 2 * _slopes(*padded.shape))
+    inside = (slice(_SIDE // 2 + 4, -_SIDE // 2 - 4),) * 2
+    before, after = (
+        np.hypot(*np.gradient(smoothed(each[inside], 2))).mean()
+        for each in (padded, fft.irfft2(spectrum, padded.shape))
+    )
+    return bool(after > _MOST_RISE * before)
+
+
+def _stiffness(blur: Blur) -> float:
+    return 4e-3 + 600 * blur.noise**2
+
+
+def _slopes(rows: int, columns: int) -> Pixels:
+    """The power that each frequency adds to the differences between neighbours."""
+    return np.asarray(4 * np.square(np.sin(np.pi * _frequencies(rows, columns))).sum(0))
 
 
 def deblurred(pixels: Pixels, blur: Blur, caution: float = 1.0) -> Pixels:
@@ -76,9 +117,8 @@ def deblurred(pixels: Pixels, blur: Blur, caution: float = 1.0) -> Pixels:
     inside = tuple(slice(_SIDE // 2, _SIDE // 2 + side) for side in shape)
     margins = [(_SIDE // 2, whole - side - _SIDE // 2) for whole, side in zip(size, shape, strict=True)]
     response = _response(blur.kernel, *size)
-    slopes = sum(4 * np.sin(np.pi * each) ** 2 for each in _frequencies(*size))
-    stiffness = np.float32(caution * (4e-3 + 600 * blur.noise**2) / _TRUST)
-    divisor = response**2 + stiffness * slopes
+    stiffness = np.float32(caution * _stiffness(blur) / _TRUST)
+    divisor = response**2 + stiffness * _slopes(*size)
 
     def restore(plane: Pixels) -> Pixels:
         sharp = blurred = np.pad(plane, margins, "edge")

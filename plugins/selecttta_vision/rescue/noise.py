@@ -14,20 +14,26 @@ _COSINES = fft.dct(np.eye(BLOCK, dtype=np.float32), axis=0, norm="ortho")
 _FREQUENCY = np.add.outer(np.arange(BLOCK), np.arange(BLOCK))
 _COARSE, _FINE = np.isin(_FREQUENCY, range(1, 5)), np.isin(_FREQUENCY, range(5, 9))
 _GRID_OFFSETS = [(row, 3 * row % BLOCK) for row in range(BLOCK)]
-_RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
+_WIDEST_SPECK = 3
+_MEDIAN_POWER = 0.455  # of a normal value of variance 1
 
 
 def speck_share(pixels: Pixels) -> float:
-    """The share of values that stand far outside all of their neighbours, further than noise reaches.
+    """The share of values that lie in small spots, further from their surroundings than noise reaches.
 
     It is read in the calmer parts: specks fall everywhere, and a sparkling texture does not.
     """
     pixels = middle_slice(pixels)
-    above = pixels - each_plane(lambda plane: cv2.dilate(plane, _RING), pixels)
-    below = each_plane(lambda plane: cv2.erode(plane, _RING), pixels) - pixels
-    usual = np.median(np.abs(pixels - median(pixels))[:, ::2, ::2])
-    outlying = (np.maximum(above, below) > max(0.15, 6 * usual)).mean(0, keepdims=True, dtype=np.float32)
-    return float(np.quantile(resized(outlying, (3, 3)), 0.25))
+    offsets = np.abs(pixels - median(pixels, 5))
+    usual = float(np.median(offsets[:, ::3, ::3]))
+
+    def in_spots(offset: Pixels) -> NDArray[np.bool_]:
+        standing = offset > max(0.12, 3 * usual)
+        _, patches, boxes, _ = cv2.connectedComponentsWithStats(standing.view(np.uint8))
+        is_small = boxes[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(1) <= _WIDEST_SPECK
+        return np.asarray(is_small[patches] & (offset > max(0.25, 7 * usual)))
+
+    return float(np.quantile(resized(each_plane(in_spots, offsets).mean(0), (3, 3)), 0.25))
 
 
 def median(pixels: Pixels, side: int = 3) -> Pixels:
@@ -35,13 +41,13 @@ def median(pixels: Pixels, side: int = 3) -> Pixels:
 
 
 def without_specks(pixels: Pixels) -> Pixels:
-    """Only outlying values give way to the median, so that the rest stays sharp."""
-    for _ in range(2):  # Specks that touch hide each other the first time.
-        middle = median(pixels)
-        offset = np.abs(pixels - middle)
-        outlying = offset > 0.04 + 3 * median(offset, 5)
-        pixels = np.where(outlying | ((offset > 0.1) & (np.abs(pixels - 0.5) > 0.495)), middle, pixels)
-    return pixels
+    """Only outlying values give way to their sound neighbours, so that the rest stays sharp."""
+    middle = median(pixels, 5)
+    offset = np.abs(pixels - middle)
+    is_sound = offset <= 0.1 + 2 * median(offset, 5)
+    weights = is_sound.astype(np.float32)
+    around = (smoothed(pixels * weights, 0.7) + 1e-3 * middle) / (smoothed(weights, 0.7) + 1e-3)
+    return np.where(is_sound, pixels, around)
 
 
 def noise_level(pixels: Pixels, *, colour: bool = False) -> float:
@@ -49,9 +55,7 @@ def noise_level(pixels: Pixels, *, colour: bool = False) -> float:
 
     With `colour`, only what the channels do not share counts. A fine texture is no such noise.
     """
-    pixels = middle_slice(pixels)
-    rows, columns = (side // BLOCK * BLOCK for side in pixels.shape[1:])
-    spectra = _spectra(pixels[:, :rows, :columns]).swapaxes(-3, -2).reshape(len(pixels), -1, BLOCK, BLOCK)
+    spectra = _block_spectra(pixels)
     # Painted areas hold no noise, and near black or white part of it is cut off.
     spread, room = np.sqrt(_power(spectra, _FINE)), 0.5 - np.abs(spectra[..., 0, 0] / BLOCK - 0.5)
     usable, is_whole = spread > 1e-5, room > 1.5 * spread
@@ -67,13 +71,35 @@ def noise_level(pixels: Pixels, *, colour: bool = False) -> float:
     return float(np.sqrt(np.median(fine[coarse <= np.quantile(coarse, 0.3)])))
 
 
+def noise_spectrum(pixels: Pixels) -> Pixels:
+    """The noise's standard deviation by frequency, `[channels, 8, 8]`: for brightness, then for colours.
+
+    A camera's grains are wider than a pixel, and JPEG keeps only the coarse part of any noise.
+    """
+    powers = np.square(fft.dct(_block_spectra(pixels), axis=0, norm="ortho"))
+    shapes = powers[0][:, np.isin(_FREQUENCY, (1, 2))].mean(1)
+    calm = powers[:, shapes <= np.quantile(shapes, 0.4)]
+    bands = [np.median(calm[..., band == _FREQUENCY], (1, 2)) for band in range(3, 2 * BLOCK - 1)]
+    # The coarsest bands chose the blocks, so they cannot measure them too.
+    by_band = np.array([1.15 * bands[0]] * 3 + bands) / _MEDIAN_POWER
+    return np.asarray(np.sqrt(by_band.T[:, _FREQUENCY]), np.float32)
+
+
+def _block_spectra(pixels: Pixels) -> Pixels:
+    """`[channels, blocks, 8, 8]`"""
+    pixels = middle_slice(pixels)
+    rows, columns = (side // BLOCK * BLOCK for side in pixels.shape[1:])
+    return _spectra(pixels[:, :rows, :columns]).swapaxes(-3, -2).reshape(len(pixels), -1, BLOCK, BLOCK)
+
+
 def _power(spectra: Pixels, band: NDArray[np.bool_]) -> Pixels:
     weights = (band / band.sum()).astype(np.float32).ravel()
     return product(np.square(spectra).reshape(*spectra.shape[:-2], -1), weights)
 
 
-def denoised(pixels: Pixels, level: float) -> Pixels:
-    """Drops the cosines of each block that noise alone could explain."""
+def denoised(pixels: Pixels, level: float | Pixels) -> Pixels:
+    """Drops the cosines of each block that noise of this level, or of this spectrum, could explain."""
+    level = level[:, None, :, None] if isinstance(level, np.ndarray) else level
     across = fft.dct(pixels, axis=0, norm="ortho")  # Channels share their picture, and not their noise.
     pilot = _shrunk(across, level)
     result: Pixels = fft.idct(_shrunk(across, level, pilot), axis=0, norm="ortho")
@@ -86,7 +112,7 @@ def with_smooth_colours(pixels: Pixels, sigma: float) -> Pixels:
     return np.asarray(brightness + smoothed(pixels - brightness, sigma))
 
 
-def with_grain(pixels: Pixels, level: float = 0.03) -> Pixels:
+def with_grain(pixels: Pixels, level: float) -> Pixels:
     """A fixed fine pattern. A model takes a smoothed surface for plastic, and a grainy one for real."""
     return pixels + level * np.random.default_rng(0).standard_normal(pixels.shape[1:], np.float32)
 
@@ -102,7 +128,7 @@ def block_step(pixels: Pixels) -> tuple[float, float]:
     return float(min(ratios)), float(np.mean(steps))
 
 
-def _shrunk(pixels: Pixels, level: float, pilot: Pixels | None = None) -> Pixels:
+def _shrunk(pixels: Pixels, level: float | Pixels, pilot: Pixels | None = None) -> Pixels:
     """A hard threshold, or with a first estimate Wiener's weights, averaged over shifted grids."""
     rows, columns = pixels.shape[-2:]
     total, weights = np.zeros_like(pixels), np.zeros_like(pixels)

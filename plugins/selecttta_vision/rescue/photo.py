@@ -39,7 +39,7 @@ class Photo:
     def repairs(self, of_first: Reading | None) -> Repairs:
         first = self.first and self.first._replace(reading=of_first)
         ease = self.ease if of_first is None else self._ease(of_first)
-        others = list(self._mended) if ease < 1 else []
+        others = list(filter(None, self._mended)) if ease < 1 else []
         if others and self._is_safe(MIRROR, 0.8):
             others[0] = view_of(self.adapter, others[0], MIRROR)
         likeliest = first or Copy("", self.item)
@@ -48,8 +48,9 @@ class Photo:
             for turn in self._turns(likeliest.item, ease)
         ]
         ends = self._ends()
-        copies = [*filter(None, [first]), *others, *ends, *turns]
-        return Repairs(copies, _DAMAGE * bool(first), judge=Familiarity(has_one_subject=not ends))
+        copies = [*filter(None, [first]), *others, *ends]
+        judge = Familiarity(has_one_subject=not ends, guesses_from=len(copies))
+        return Repairs([*copies, *turns], _DAMAGE * bool(first), judge=judge)
 
     def _ease(self, reading: Reading) -> float:
         """Below 1, the model is in doubt."""
@@ -76,7 +77,7 @@ class Photo:
         # A bare model may take only this one size.
         return [turn if turn is TURNS[2] else Compose(turn, Resize(rows, columns)) for turn in safe]
 
-    def _mend(self, is_familiar: bool) -> Iterator[Copy]:
+    def _mend(self, is_familiar: bool) -> Iterator[Copy | None]:
         item = self.item
         if item.photo:
             span, values = Span.under(0, 1 / 255, 3), np.asarray(item.photo).transpose(2, 0, 1)
@@ -88,7 +89,9 @@ class Photo:
         size, scale = values.shape[1:], _WORKING_SIDE / min(values.shape[1:])
         working = resized(values, [round(side * scale) for side in size]) if scale < 1 else values
         for name, pixels in mended_photos(span.to_unit(working), is_familiar=is_familiar):
-            if item.photo:
+            if not name:
+                yield None
+            elif item.photo:
                 yield Copy(name, self.adapter.processed(as_photo(pixels)))
             else:
                 yield Copy(name, holding(item, resized(pixels, size), span))

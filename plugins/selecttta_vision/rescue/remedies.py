@@ -1,6 +1,7 @@
 """What may be wrong with an image, by its pixels alone, and the ways to mend each fault.
 
-A diagnosis gives no remedy for a picture without its fault, and else the likeliest first.
+A diagnosis gives no remedy for a picture without its fault, and else the likeliest first. Where sound
+photos often show the same signs, the likeliest is to leave it untreated.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,18 +13,20 @@ import numpy as np
 from selecttta_vision.rescue import blur, borders, noise, tones
 from selecttta_vision.rescue.planes import Pixels, resized
 
+Step = Callable[[Pixels], Pixels]
 SMALLEST_SIDE = 24
 """Below this, a picture's own strokes cannot be told from specks, noise or blur."""
 SPECKS = 0.005
 BLOCKS = 1.15
 BLUR = 0.33
+_SLIGHT_BLUR = 0.42
 _TINY_SIDE = 112
 
 
 class Remedy(NamedTuple):
     name: str
     """The fault and what is done about it, such as "dark: levels stretched"."""
-    apply: Callable[[Pixels], Pixels]
+    apply: Step
 
     def then(self, other: "Remedy") -> "Remedy":
         name = "; ".join(filter(None, (self.name, other.name)))
@@ -50,21 +53,16 @@ def for_blocks(pixels: Pixels) -> list[Remedy]:
     if ratio < BLOCKS or step < 0.004:
         return []
 
+    @_shared
     def smooth(pixels: Pixels) -> Pixels:
         return noise.with_smooth_colours(noise.denoised(pixels, 3 * step), 1.5)
 
-    def hide(pixels: Pixels) -> Pixels:
-        return noise.with_grain(noise.with_smooth_colours(pixels, 3), 2 * step)
-
-    return [
-        Remedy(
-            "JPEG blocks: smoothed, with grain", lambda pixels: noise.with_grain(smooth(pixels), 1.4 * step)
-        ),
-        Remedy("JPEG blocks: hidden in grain", hide),
-        Remedy(
-            "JPEG blocks: smoothed, shown smaller", lambda pixels: blur.shown_smaller(smooth(pixels), 0.7)
-        ),
+    remedies = [
+        _grainy("JPEG blocks: smoothed,", smooth, 1.4 * step),
+        _smaller("JPEG blocks:"),
+        _smaller("JPEG blocks: smoothed,", smooth),
     ]
+    return remedies if step > 0.012 and ratio > 1.25 else [UNTREATED, remedies[0]]
 
 
 def for_tones(pixels: Pixels) -> list[Remedy]:
@@ -74,34 +72,41 @@ def for_tones(pixels: Pixels) -> list[Remedy]:
     is_tinted = levels.high.min() < 0.55 * high or np.ptp(levels.low) > 0.3
     faults = {
         "dark": high < 0.6 or mean < 0.13,
-        "washed out": (mean > 0.8 and low > 0.15) or (low > 0.35 and high > 0.95),
+        "washed out": low > 0.35 and high > 0.95,
         "flat": high - low < 0.55,
         "colour cast": is_tinted,
     }
     if (fault := next((name for name, found in faults.items() if found), None)) is None:
         return []
     stretch = tones.stretch(levels if is_tinted else levels.joined())
-    remedies = [Remedy(f"{fault}: {'colours balanced' if is_tinted else 'levels stretched'}", stretch)]
+    remedies = [
+        Remedy(f"{fault}: {'colours balanced' if is_tinted else 'levels stretched'}", stretch),
+        Remedy(f"{fault}: light evened out", lambda pixels: tones.evened(stretch(pixels).clip(0, 1))),
+    ]
+    # Many sound photos are a little dim or tinted, and are worth only one pass.
+    is_slight = stretch.gain.max() <= 2.5
+    if fault == "flat" or (fault == "dark" and is_slight):  # Mist and shade are seldom even.
+        remedies.reverse()
+    if is_slight:
+        return remedies[:1]
     if not 0.75 < (bent := tones.bent(stretch, pixels)).power < 1.33:
         remedies.append(Remedy(f"{fault}: mid tones {'lifted' if bent.power < 1 else 'lowered'}", bent))
-    # Many sound photos are a little dim or tinted, and are worth only one pass.
-    return remedies if stretch.gain.max() > 2.5 else remedies[-1:]
+    return remedies
 
 
 def for_noise(pixels: Pixels) -> list[Remedy]:
-    level = noise.noise_level(pixels)
-    is_coloured = level > 0.02 and noise.noise_level(pixels, colour=True) > 0.02
-    if level < 0.06 and not is_coloured:
+    spectrum = noise.noise_spectrum(pixels)
+    grain, coarse, coloured = spectrum[0, 2:4, 2:4].mean(), spectrum[0, 0, 3], spectrum[1:, 0, 3].mean()
+    if grain < 0.07 and coloured < 0.018:
         return []
 
+    @_shared
     def calmed(pixels: Pixels) -> Pixels:
-        return np.asarray(0.7 * noise.denoised(pixels, level) + 0.3 * pixels)
+        return np.asarray(0.7 * noise.denoised(pixels, spectrum) + 0.3 * pixels)
 
-    return [
-        Remedy("noise: reduced", calmed),
-        Remedy("noise: reduced, edges sharpened", lambda pixels: blur.sharpened(calmed(pixels), 1.5)),
-        Remedy("noise: colours smoothed", partial(noise.with_smooth_colours, sigma=2)),
-    ][: 3 if is_coloured else 1]  # Grey grain is often fur or gravel, and is worth only one pass.
+    remedies = [Remedy("noise: reduced", calmed), _smaller("noise: reduced,", calmed, 0.75)]
+    # Faint grain that the channels share is often fur or gravel.
+    return [UNTREATED, remedies[0]] if grain < 0.115 and coloured < max(0.018, 0.3 * coarse) else remedies
 
 
 def for_few_pixels(pixels: Pixels) -> list[Remedy]:
@@ -114,30 +119,48 @@ def for_few_pixels(pixels: Pixels) -> list[Remedy]:
         return resized(blur.sharpened(blur.repeated_lines(pixels)[0], 0.8, amount), size)
 
     return [
-        Remedy("few pixels: sharpened, with grain", lambda pixels: noise.with_grain(enlarge(pixels, 0.8))),
-        Remedy("few pixels: enlarged smoothly", enlarge),
-        Remedy("few pixels: shown smaller", lambda pixels: blur.shown_smaller(enlarge(pixels, 0.8), 0.6)),
+        _grainy("few pixels: smoothed,", enlarge),
+        _smaller("few pixels: smoothed,", enlarge),
+        _smaller("few pixels: sharpened,", partial(enlarge, amount=0.8), 0.6),
     ]
 
 
 def for_blur(pixels: Pixels) -> list[Remedy]:
-    if blur.sharpness(pixels) > BLUR or (found := blur.find_blur(pixels)).kind == "none":
+    if (sharpness := blur.sharpness(pixels)) > _SLIGHT_BLUR:
         return []
+    if sharpness > BLUR or (found := blur.find_blur(pixels)).kind == "none":
+        return [UNTREATED, _smaller("soft:")]
     # A streak is never quite straight, and a wrong guess at it rings.
-    caution = 1.5 if found.kind == "shaken" else 0.15
-    bold, gentle = (partial(blur.deblurred, blur=found, caution=each * caution) for each in (1, 4))
-    return [
-        Remedy(f"{found.kind}: deblurred, with grain", lambda pixels: noise.with_grain(bold(pixels))),
-        Remedy(f"{found.kind}: deblurred gently", gentle),
-        Remedy(
-            f"{found.kind}: deblurred, shown smaller", lambda pixels: blur.shown_smaller(bold(pixels), 0.7)
-        ),
-    ]
+    deblurred = _shared(partial(blur.deblurred, blur=found, caution=1.5 if found.kind == "shaken" else 0.6))
+    name = f"{found.kind}: deblurred,"
+    return [_grainy(name, deblurred), _smaller(name, deblurred), _smaller(f"{found.kind}:")]
+
+
+def _shared(step: Step) -> Step:
+    """A slow step that several remedies begin with, and that is done once for one picture."""
+    done: list[Pixels] = []
+
+    def remembered(pixels: Pixels) -> Pixels:
+        if not done or done[0] is not pixels:
+            done[:] = pixels, step(pixels)
+        return done[1]
+
+    return remembered
+
+
+def _grainy(name: str, first: Step, level: float = 0.025) -> Remedy:
+    return Remedy(f"{name} with grain", lambda pixels: noise.with_grain(first(pixels), level))
+
+
+def _smaller(name: str, first: Step = UNTREATED.apply, share: float = 0.7) -> Remedy:
+    """Whatever spoils the finest detail does less harm in a smaller picture, to some models."""
+    return Remedy(f"{name} shown smaller", lambda pixels: blur.shown_smaller(first(pixels), share))
 
 
 def mended_photos(pixels: Pixels, *, is_familiar: bool = False) -> Iterator[tuple[str, Pixels]]:
     """Up to three named copies, made on demand. Each mends every fault found, in another of its ways.
 
+    The first has no name if it is the photo as it was.
     A photo that the model knows well is left alone, unless it is framed: a model knows web pages too.
     """
     if is_familiar and not for_frame(pixels):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selecttta_vision.rescue.planes import Pixels
+from selecttta_vision.rescue.planes import Pixels, resized, smoothed
 
 _MOST_GAIN = 24
 _SAMPLE = 2**14
@@ -64,3 +64,10 @@ def bent(curve: Curve, pixels: Pixels, mean: float = MIDDLE_GREY) -> Curve:
     powers = np.geomspace(0.25, 4, 49, dtype=np.float32)
     misses = np.abs((values ** powers[:, None]).mean(1) - mean)
     return replace(curve, power=float(powers[misses.argmin()]))
+
+
+def evened(pixels: Pixels) -> Pixels:
+    """Most of the way to even light, which is taken to be the brightness over a wide area."""
+    light = smoothed(resized(pixels.mean(0, keepdims=True), (32, 32)), 2.5)
+    evener = pixels / resized((light.clip(0) + 0.02) ** 0.8, pixels.shape[-2:])
+    return stretch(Levels.of(evener).joined())(evener)
