@@ -44,6 +44,8 @@ class ImageView(View):
     """Whether the view turns a left hand into a right hand."""
     geometric = False
     """Whether it only moves pixels, so that the range of their values does not matter."""
+    is_rough = False
+    """Whether its copies may run in half precision."""
     corner: tuple[float, float] | None = None
     """The one that it looks at, from (0, 0) at the top left to (1, 1)."""
 

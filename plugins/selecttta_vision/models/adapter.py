@@ -90,6 +90,8 @@ class Frame(NamedTuple):
     """The whole of it, where a processor has made the pixels and may have cut some off."""
     span: Span | None = None
     """Black and white, once they are known."""
+    is_rough: bool = False
+    """Whether it is a copy that a judge will weigh, and that may run in half precision."""
 
 
 class ImageAdapter(Adapter):
@@ -230,7 +232,9 @@ class ImageAdapter(Adapter):
         pixels, way_back = checked_copy(copy, item.pixels), copy.way_back
         if self.mirror_pairs and getattr(way_back, "mirrors", getattr(view, "mirrors", False)):
             way_back = Mirrored(way_back, self.mirror_pairs)
-        frame = item._replace(pixels=pixels, given=None)
+        frame = item._replace(
+            pixels=pixels, given=None, is_rough=item.is_rough or getattr(view, "is_rough", False)
+        )
         return Copy(copy.name, frame, way_back if self.register else _UNREGISTERED, copy.original)
 
     def exact(self) -> Self:
@@ -239,31 +243,36 @@ class ImageAdapter(Adapter):
         return changed
 
     def run(self, items: Sequence[Frame]) -> list[Reading]:
-        if self.is_exact or not self._routes.stay_close(items[0].pixels):
-            return self._run(items, Route.PLAIN, is_first=True)
-        return self._run_quickly(items, is_first=True)
+        is_plain = self.is_exact or not self._routes.stay_close(items[0].pixels)
+        return self._run(items, is_first=True, is_plain=is_plain)
 
     def run_views(self, items: Sequence[Frame]) -> list[Reading]:
-        return self._run_quickly(items, is_first=False)
+        return self._run(items, is_first=False, is_plain=False)
 
-    def _run_quickly(self, items: Sequence[Frame], *, is_first: bool) -> list[Reading]:
-        images, run = [item.pixels for item in items], partial(self._run, items, is_first=is_first)
-        with fast_linear_layers(images[0].device) if self._routes.is_transformer else nullcontext():
-            # Only a plain call of the module is studied for folding.
-            return self._routes.take(run, images, may_fold=self.call is self.module)
-
-    def _run(self, items: Sequence[Frame], route: Route, *, is_first: bool) -> list[Reading]:
+    def _run(self, items: Sequence[Frame], *, is_first: bool, is_plain: bool) -> list[Reading]:
         """A first pass also notes what came with the output, and what the batch norms saw."""
         readings: dict[int, Reading] = {}
-        spared = None if self.tap.before else self.tap.layer
+        has_kernels = self._routes.is_transformer and not is_plain
         with (
             torch.no_grad() if self.module is None else frozen(self.module),
-            folded(self.model, items[0].pixels, spared) if route is Route.FOLDED else nullcontext(),
+            fast_linear_layers(items[0].pixels.device) if has_kernels else nullcontext(),
         ):
             for indices in grouped(range(len(items)), lambda index: _kind(items[index])):
-                results = self._run_alike([items[index] for index in indices], route.layout, is_first)
+                alike = [items[index] for index in indices]
+                allowed = Route.PLAIN if is_plain else self._best_route(alike[0])
+                results = self._routes.take(
+                    partial(self._run_alike, alike, is_first), alike[0].pixels, allowed
+                )
                 readings.update(zip(indices, results, strict=True))
         return [readings[index] for index in range(len(items))]
+
+    def _best_route(self, item: Frame) -> Route:
+        if self.call is not self.module:  # Only a plain call of the module is studied for folding.
+            return Route.CHANNELS_LAST
+        # A large image runs by itself, so that its roundings do not depend on its batch.
+        is_alone = item.pixels.shape[1:].numel() > _CPU_LONE_PIXELS and not self.batch_size
+        may_round = item.is_rough and self.kinds == ["logits"] and self._routes.stay_close(item.pixels)
+        return Route.HALF if is_alone and may_round else Route.FOLDED
 
     def fitted(self, output: Tensor, batch: Tensor) -> Sequence[Tensor]:
         """Check a batch's output, and split it into each image's `[classes, *space]`."""
@@ -285,14 +294,12 @@ class ImageAdapter(Adapter):
             wanted = _batch_pixels(item.device, pixels)
         return max(1, int(batches * min(wanted, self._fits.pixels) // pixels))
 
-    def _run_alike(
-        self, items: Sequence[Frame], layout: torch.memory_format, is_first: bool
-    ) -> list[Reading]:
+    def _run_alike(self, items: Sequence[Frame], is_first: bool, route: Route) -> list[Reading]:
         def forward(indices: list[int]) -> list[Reading]:
             frames = [items[index] for index in indices]
             try:
                 # A model may write into its input, and `contiguous` would leave one channel as it is.
-                batch = stacked([frame.pixels for frame in frames]).clone(memory_format=layout)
+                batch = stacked([frame.pixels for frame in frames]).clone(memory_format=route.layout)
                 return self._forward(batch, frames, is_first)
             except torch.OutOfMemoryError:
                 if len(indices) > 1:  # Later calls start from the halved size, as each failure is slow.
@@ -300,7 +307,11 @@ class ImageAdapter(Adapter):
                 raise
 
         count = self._batch_count(items[0].pixels)
-        return run_packed(forward, [1] * len(items), count, lambda batch, index: True)
+        spared, in_half = None if self.tap.before else self.tap.layer, route is Route.HALF
+        folding = folded(self.model, items[0].pixels, spared, in_half=in_half)
+        with folding if route >= Route.FOLDED else nullcontext():
+            readings = run_packed(forward, [1] * len(items), count, lambda batch, index: True)
+        return [each._replace(raw=each.raw.float()) for each in readings] if in_half else readings
 
     def answer(self, batch: Tensor, frames: Sequence[Frame]) -> Any:
         """Whatever the model returns for the frames, whose pixels are `batch`."""
@@ -382,7 +393,7 @@ class ClassifierAdapter(ImageAdapter):
 
 def _kind(frame: Frame) -> Hashable:
     """Equal for frames that can share a batch."""
-    return frame.pixels.shape, frame.pixels.dtype
+    return frame.pixels.shape, frame.pixels.dtype, frame.is_rough
 
 
 def _batch_pixels(device: torch.device, per_image: int) -> int:

@@ -7,7 +7,7 @@ with it therefore fails, and cannot go wrong unnoticed.
 import copy
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -27,6 +27,36 @@ _LARGEST_PROBE = 512
 
 
 @dataclass(eq=False)
+class _Weights:
+    """A folded convolution's, in one precision."""
+
+    plain: Sequence[Tensor] = ()
+    laid_out: dict[torch.Size, Sequence[Tensor]] = field(default_factory=dict)
+    """As oneDNN wants them for lone images of one size."""
+    last_size: torch.Size | None = None
+
+    def run(self, layer: Any, norm: Any, images: Tensor) -> Any:
+        """oneDNN lays the weights out in every call, unless it is given them so. A lone image feels that."""
+        is_plain = layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
+        if len(images) > 1 or not (is_plain and _has_onednn()):
+            return layer._conv_forward(images, *self._folded(layer, norm, images.dtype))
+        size, geometry = images.shape, (layer.padding, layer.stride, layer.dilation, layer.groups)
+        if size == self.last_size and size not in self.laid_out:
+            weight, bias = self._folded(layer, norm, images.dtype)
+            weight = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, size)
+            self.plain, self.laid_out = (), {size: (weight, bias)}
+        self.last_size, weights = size, self.laid_out.get(size) or self._folded(layer, norm, images.dtype)
+        return torch.ops.mkldnn._convolution_pointwise(images, *weights, *geometry, "none", [], "")
+
+    def _folded(self, layer: Any, norm: Any, dtype: torch.dtype) -> Sequence[Tensor]:
+        if not self.plain:
+            moments = norm.running_mean, norm.running_var, norm.eps
+            weight, bias = fuse_conv_bn_weights(layer.weight, layer.bias, *moments, norm.weight, norm.bias)
+            self.plain = weight.data.to(dtype).clone(memory_format=torch.channels_last), bias.data.to(dtype)
+        return self.plain
+
+
+@dataclass(eq=False)
 class _Pair:
     """It names its layers, since holding them could keep their model alive."""
 
@@ -34,10 +64,7 @@ class _Pair:
     norm: str
     between: Sequence[str]
     """The blocks that hold just one of the two, and so would see the sealed output."""
-    weights: Sequence[Tensor] = ()
-    laid_out: dict[torch.Size, Sequence[Tensor]] = field(default_factory=dict)
-    """The weights as oneDNN wants them for lone images of one size."""
-    last_size: torch.Size | None = None
+    weights: dict[torch.dtype, _Weights] = field(default_factory=lambda: defaultdict(_Weights))
 
     def is_free(self, layers: Mapping[str, Any], spared: nn.Module | None) -> bool:
         """Whether its layers are still plain ones, to which nobody listens."""
@@ -52,26 +79,6 @@ class _Pair:
             or "forward" in vars(each)
             for each in involved
         )
-
-    def run(self, layer: Any, norm: Any, images: Tensor) -> Any:
-        """oneDNN lays the weights out in every call, unless it is given them so. A lone image feels that."""
-        is_plain = layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
-        if len(images) > 1 or not (is_plain and _has_onednn()):
-            return layer._conv_forward(images, *self._folded(layer, norm))
-        size, geometry = images.shape, (layer.padding, layer.stride, layer.dilation, layer.groups)
-        if size == self.last_size and size not in self.laid_out:
-            weight, bias = self._folded(layer, norm)
-            weight = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, size)
-            self.weights, self.laid_out = (), {size: (weight, bias)}
-        self.last_size, weights = size, self.laid_out.get(size) or self._folded(layer, norm)
-        return torch.ops.mkldnn._convolution_pointwise(images, *weights, *geometry, "none", [], "")
-
-    def _folded(self, layer: Any, norm: Any) -> Sequence[Tensor]:
-        if not self.weights:
-            moments = norm.running_mean, norm.running_var, norm.eps
-            weight, bias = fuse_conv_bn_weights(layer.weight, layer.bias, *moments, norm.weight, norm.bias)
-            self.weights = weight.data.clone(memory_format=torch.channels_last), bias.data
-        return self.weights
 
 
 @dataclass(eq=False)
@@ -92,7 +99,7 @@ class _Folding:
             ]
         if not torch.equal(checksums := torch.cat(parts), self.checksums):
             for pair in self.pairs:
-                pair.weights, pair.laid_out = (), {}
+                pair.weights.clear()
             self.checksums = checksums
 
 
@@ -107,10 +114,13 @@ _FOLDINGS: WeakKeyDictionary[nn.Module, _Folding] = WeakKeyDictionary()
 
 
 @contextmanager
-def folded(model: nn.Module, image: Tensor, spared: nn.Module | None = None) -> Iterator[None]:
+def folded(
+    model: nn.Module, image: Tensor, spared: nn.Module | None = None, *, in_half: bool = False
+) -> Iterator[None]:
     """In this block and thread, the frozen model runs folded, except for the `spared` layer.
 
-    It is studied once, on an image that it takes. After any error, run it again as it is.
+    It is studied once, on an image that it takes. After any error, run it again as it is. `in_half`
+    rounds each layer's output to bfloat16, but not the image, whose contrast may lie in its last digits.
     """
     if model not in _FOLDINGS:
         _FOLDINGS[model] = _Folding(_pairs_of(model, image[None, :, :_LARGEST_PROBE, :_LARGEST_PROBE]))
@@ -120,9 +130,10 @@ def folded(model: nn.Module, image: Tensor, spared: nn.Module | None = None) -> 
     about: WeakSet[_Sealed] = WeakSet()
 
     def convolve(pair: _Pair, input: Tensor) -> _Sealed:
-        if not is_precise(input):
+        if not (in_half or is_precise(input)):
             raise TypeError("a folded convolution works in float32")
-        about.add(sealed := _Sealed(pair, pair.run(layers[pair.convolution], layers[pair.norm], input)))
+        output = pair.weights[input.dtype].run(layers[pair.convolution], layers[pair.norm], input)
+        about.add(sealed := _Sealed(pair, output.bfloat16() if in_half else output))
         return sealed
 
     def normalise(pair: _Pair, input: _Sealed) -> Tensor:
@@ -137,7 +148,7 @@ def folded(model: nn.Module, image: Tensor, spared: nn.Module | None = None) -> 
         forwards[layers[pair.norm]] = partial(normalise, pair)
     if pairs:
         folding.refresh(pairs, layers)
-    with replacing_forwards(forwards):
+    with replacing_forwards(forwards), torch.autocast("cpu") if in_half else nullcontext():
         yield
     if about:
         raise TypeError("the model has kept the output of a folded convolution")

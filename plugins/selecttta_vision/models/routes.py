@@ -1,8 +1,8 @@
 """The faster ways to run an image model, which round differently from the plain one."""
 
 import enum
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +18,8 @@ class Route(enum.IntEnum):
     CHANNELS_LAST = enum.auto()
     FOLDED = enum.auto()
     """In channels-last memory too."""
+    HALF = enum.auto()
+    """Folded, and in bfloat16. It moves logits by about a hundredth of their size."""
 
     @property
     def layout(self) -> torch.memory_format:
@@ -28,7 +30,8 @@ class Routes:
     """Those that one model takes. An adapter's copies share it, and so what one of them learns."""
 
     def __init__(self, module: nn.Module | None) -> None:
-        self.fastest = Route.FOLDED if is_convolutional(module) else Route.PLAIN
+        best = Route.HALF if _has_bfloat16() else Route.FOLDED
+        self.fastest = best if is_convolutional(module) else Route.PLAIN
         self.is_transformer = is_transformer(module)
         self._is_quantized = is_quantized(module)
 
@@ -36,11 +39,11 @@ class Routes:
         """Whether within 1e-4 of the plain model. A quantized layer blows roundings up to whole steps."""
         return is_precise(image) and not self._is_quantized
 
-    def take(self, run: Callable[[Route], Result], images: Sequence[Tensor], *, may_fold: bool) -> Result:
+    def take(self, run: Callable[[Route], Result], image: Tensor, allowed: Route) -> Result:
         """By the fastest route. One that fails where a slower one works is not tried again."""
-        is_flat = all(image.ndim == 3 for image in images) and not images[0].is_mps
-        suited = Route.FOLDED if may_fold and is_precise(images[0]) else Route.CHANNELS_LAST
-        route = first = min(self.fastest, suited) if is_flat else Route.PLAIN
+        suited = Route.HALF if is_precise(image) else Route.CHANNELS_LAST
+        is_flat = image.ndim == 3 and not image.is_mps
+        route = first = min(self.fastest, suited, allowed) if is_flat else Route.PLAIN
         while True:
             try:
                 result = run(route)
@@ -51,3 +54,9 @@ class Routes:
             else:
                 self.fastest = route if route < first else self.fastest
                 return result
+
+
+def _has_bfloat16() -> bool:
+    """Whether the processor multiplies it directly. Elsewhere it is slower than float32."""
+    processor: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+    return bool(processor.get("avx512_bf16") or processor.get("amx_bf16"))

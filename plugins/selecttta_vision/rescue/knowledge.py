@@ -20,9 +20,15 @@ from selecttta_vision.rescue.survey import Impression, Usual
 from selecttta_vision.rescue.tones import sampled
 from selecttta_vision.views import Flip, ImageView, Turn, Zoom
 
-MIRROR = Flip()
-FLIPS = (MIRROR, Flip(-2), Flip(-2, -1))
-TURNS = (Turn(90), Turn(270), Turn(180))
+
+def _rough(view: ImageView) -> ImageView:
+    view.is_rough = True
+    return view
+
+
+FLIPS = tuple(map(_rough, (Flip(), Flip(-2), Flip(-2, -1))))
+TURNS = tuple(map(_rough, (Turn(90), Turn(270), Turn(180))))
+MIRROR = FLIPS[0]
 ZOOMS = (Zoom(1.1), Zoom(1.2))
 _FEWEST_EXAMPLES, _MOST_EXAMPLES = 4, 512
 _RESTLESS_VARIANCE = 1.8

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from selecttta import Copy, Reading, Repairs, Settings
 from selecttta.familiarity import MANY_CLASSES, Familiarity, fit
@@ -92,9 +93,13 @@ class Photo:
             if not name:
                 yield None
             elif item.photo:
-                yield Copy(name, self.adapter.processed(as_photo(pixels)))
+                yield Copy(name, self._processed(as_photo(pixels)))
             else:
-                yield Copy(name, holding(item, resized(pixels, size), span))
+                yield Copy(name, holding(item, resized(pixels, size), span)._replace(is_rough=True))
+
+    def _processed(self, photo: Image.Image) -> Frame:
+        frame: Frame = self.adapter.processed(photo)
+        return frame._replace(is_rough=True)
 
     def _ends(self) -> list[Copy]:
         """Squares along a long photo, of which the processor shows only the middle, or squashes all."""
@@ -105,8 +110,6 @@ class Photo:
             return []
         places = np.linspace(0, 1, min(2 * math.ceil(length - 1), 6))
         return [
-            Copy(
-                f"long photo: square at {place:.0%}", self.adapter.processed(square_at(photo, (place, place)))
-            )
+            Copy(f"long photo: square at {place:.0%}", self._processed(square_at(photo, (place, place))))
             for place in places
         ]
