@@ -123,7 +123,7 @@ def test_coarse_grain_is_measured_by_frequency_and_removed():
     grains = everyday_damage.sensor_noise(truth.T, np.random.default_rng(0)).T.astype(np.float32)
     noisy = truth + 0.05 * grains
     by_level = noise.denoised(noisy, noise.noise_level(noisy))
-    assert error(noise.denoised(noisy, noise.noise_spectrum(noisy)), truth) < 0.7 * error(by_level, truth)
+    assert error(noise.denoised(noisy, noise.Grain.of(noisy).spectrum), truth) < 0.7 * error(by_level, truth)
 
 
 def test_repeated_pixels_are_dropped():

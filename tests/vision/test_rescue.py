@@ -15,6 +15,7 @@ import selecttta
 from benchmarks.vision import harmless
 from benchmarks.vision.damage import KINDS
 from benchmarks.vision.harmless import Problem, scores
+from selecttta_vision.models.routes import _has_bfloat16
 
 
 def bright_cells(rng, count):
@@ -36,6 +37,11 @@ def learnt(make):
 
 def segmenter(model, **options):
     return selecttta.wrap(model, task="segmentation", **options)
+
+
+def mosaic(images):
+    """Sixteen of 48 x 48, as a batch of one."""
+    return images[:16].reshape(4, 4, 48, 48).transpose(1, 2).reshape(1, 1, 192, 192)
 
 
 def names(answer):
@@ -63,6 +69,36 @@ def test_a_damaged_mask_is_rescued(fault, yardstick):
     )
     assert rescued - plain > 0.5 * (clean - plain) > 1
     assert names(wrapped.explain(damaged[:1])[0])[0].startswith(f"{fault}: ")
+
+
+def test_uneven_light_is_evened_out_unless_the_image_is_tiled():
+    model, _, images, masks = learnt(bright_cells)
+    shaded = mosaic(images) * torch.linspace(0.3, 1, 192) ** 2
+    truth = mosaic(masks[:, None])[:, 0]
+    assert names(segmenter(model).explain(shaded)[0])[0].startswith("uneven light: ")
+    assert scores(segmenter(model)(shaded), truth).mean() > 85 > scores(model(shaded), truth).mean() + 25
+    (tiled,) = segmenter(model, tile=128, halo=8).explain(shaded)
+    assert not any("uneven" in view.name for tile in tiled.tiles for view in tile.views)
+
+
+def test_only_the_rescue_s_views_of_a_large_image_may_run_in_half_precision():
+    model, _, images, _ = learnt(bright_cells)
+    model, seen = pickle.loads(pickle.dumps(model)), []
+    large = torch.cat([mosaic(images), mosaic(images[14:])])
+    [*_, last] = (layer for layer in model.modules() if isinstance(layer, nn.Conv2d))
+    last.register_forward_hook(lambda _, inputs, output: seen.append(output.dtype))
+
+    def run(batch, **options):
+        seen.clear()
+        return segmenter(model, **{"outputs": "logits", "adaptive": False, "n_views": 1, **options})(batch)
+
+    mixed = run(large)
+    assert seen == [torch.float32] * 2 + [torch.bfloat16 if _has_bfloat16() else torch.float32] * 2
+    assert torch.equal(mixed[1:], run(large[1:]))
+    torch.testing.assert_close(mixed.softmax(1), run(large, batch_size=1).softmax(1), atol=0.03, rtol=0)
+    for batch, options in ((large, {"views": "hflip"}), (large, {"batch_size": 1}), (images[:1], {})):
+        run(batch, **options)
+        assert set(seen) == {torch.float32}
 
 
 def test_the_rescue_works_under_autocast():

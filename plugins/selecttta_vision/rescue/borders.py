@@ -56,7 +56,7 @@ def _ground(plane: Pixels, is_flat: NDArray[np.bool_]) -> NDArray[np.bool_]:
     alike = (np.abs(shades - shades[:, None]) < _SAME_SHADE) & (found > 0)
     is_ground = np.zeros(count, bool)
     is_ground[found] = alike[(alike * lengths).sum(1).argmax()]
-    return np.asarray(is_ground.take(areas))
+    return np.asarray(is_ground[np.asarray(areas, np.int32)])
 
 
 def _bulk(widths: NDArray[np.intp]) -> slice:

@@ -1,19 +1,29 @@
 """Measures and removes specks, noise and JPEG blocks."""
 
-from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy import fft
+from torch import Tensor
 
 from selecttta_vision.rescue.planes import Pixels, each_plane, grey, middle_slice, product, resized, smoothed
 
+
+@cache
+def _cosines(count: int) -> Pixels:
+    return np.asarray(fft.dct(np.eye(count), axis=0, norm="ortho"), np.float32)
+
+
 BLOCK = 8
-_COSINES = fft.dct(np.eye(BLOCK, dtype=np.float32), axis=0, norm="ortho")
+_BASIS = torch.from_numpy(np.kron(_cosines(BLOCK), _cosines(BLOCK)))
 _FREQUENCY = np.add.outer(np.arange(BLOCK), np.arange(BLOCK))
 _COARSE, _FINE = np.isin(_FREQUENCY, range(1, 5)), np.isin(_FREQUENCY, range(5, 9))
-_GRID_OFFSETS = [(row, 3 * row % BLOCK) for row in range(BLOCK)]
+_GRID_CORNERS = [(row, 3 * row % BLOCK) for row in range(BLOCK)]
+FAINT_COLOUR = 0.018
 _WIDEST_SPECK = 3
 _MEDIAN_POWER = 0.455  # of a normal value of variance 1
 
@@ -62,7 +72,7 @@ def noise_level(pixels: Pixels, *, colour: bool = False) -> float:
     if (usable & is_whole).mean() > 0.2:
         usable &= is_whole
     if colour:
-        spectra = fft.dct(spectra, axis=0, norm="ortho")[1:]
+        spectra = _across_channels(spectra)[1:]
         usable = np.broadcast_to(usable.mean(0) > 0.5, spectra.shape[:2])
     if usable.sum() <= 0.2 * usable.size:
         return 0.0
@@ -71,25 +81,47 @@ def noise_level(pixels: Pixels, *, colour: bool = False) -> float:
     return float(np.sqrt(np.median(fine[coarse <= np.quantile(coarse, 0.3)])))
 
 
-def noise_spectrum(pixels: Pixels) -> Pixels:
-    """The noise's standard deviation by frequency, `[channels, 8, 8]`: for brightness, then for colours.
+class Grain(NamedTuple):
+    """Noise by frequency. A camera's grains are wider than a pixel, and JPEG keeps only the coarse ones."""
 
-    A camera's grains are wider than a pixel, and JPEG keeps only the coarse part of any noise.
-    """
-    powers = np.square(fft.dct(_block_spectra(pixels), axis=0, norm="ortho"))
-    shapes = powers[0][:, np.isin(_FREQUENCY, (1, 2))].mean(1)
-    calm = powers[:, shapes <= np.quantile(shapes, 0.4)]
-    bands = [np.median(calm[..., band == _FREQUENCY], (1, 2)) for band in range(3, 2 * BLOCK - 1)]
-    # The coarsest bands chose the blocks, so they cannot measure them too.
-    by_band = np.array([1.15 * bands[0]] * 3 + bands) / _MEDIAN_POWER
-    return np.asarray(np.sqrt(by_band.T[:, _FREQUENCY]), np.float32)
+    spectrum: Pixels
+    """Standard deviations, `[channels, 8, 8]`: of the brightness, and then of the colours."""
+
+    @classmethod
+    def of(cls, pixels: Pixels) -> "Grain":
+        powers = np.square(_across_channels(_block_spectra(pixels)))
+        shapes = powers[0][:, (_FREQUENCY > 0) & (_FREQUENCY < 3)].mean(1)
+        calm = powers[:, shapes <= np.quantile(shapes, 0.4)]
+        bands = [np.median(calm[..., band == _FREQUENCY], (1, 2)) for band in range(3, 2 * BLOCK - 1)]
+        # The coarsest bands chose the blocks, so they cannot measure them too.
+        by_band = np.array([1.15 * bands[0]] * 3 + bands) / _MEDIAN_POWER
+        return cls(np.sqrt(by_band.T[:, _FREQUENCY]).astype(np.float32))
+
+    @property
+    def in_brightness(self) -> float:
+        return float(self.spectrum[0, 2:4, 2:4].mean())
+
+    @property
+    def in_colour(self) -> float:
+        """Of the coarse grains."""
+        return float(self.spectrum[1:, 0, 3].mean()) if len(self.spectrum) > 1 else 0
+
+    @property
+    def is_coloured(self) -> bool:
+        """More so than a texture, such as fur or gravel, can be."""
+        return bool(self.in_colour > max(FAINT_COLOUR, 0.3 * self.spectrum[0, 0, 3]))
 
 
 def _block_spectra(pixels: Pixels) -> Pixels:
     """`[channels, blocks, 8, 8]`"""
-    pixels = middle_slice(pixels)
-    rows, columns = (side // BLOCK * BLOCK for side in pixels.shape[1:])
-    return _spectra(pixels[:, :rows, :columns]).swapaxes(-3, -2).reshape(len(pixels), -1, BLOCK, BLOCK)
+    blocks = _blocks(torch.tensor(middle_slice(pixels))).reshape(-1, BLOCK**2)
+    return product(blocks.numpy(), _BASIS.T.numpy()).reshape(len(pixels), -1, BLOCK, BLOCK)
+
+
+def _across_channels(values: Pixels, *, is_back: bool = False) -> Pixels:
+    """Brightness, and then differences of colour. Channels share their picture, and not their noise."""
+    cosines = _cosines(len(values))
+    return product(cosines.T if is_back else cosines, values.reshape(len(values), -1)).reshape(values.shape)
 
 
 def _power(spectra: Pixels, band: NDArray[np.bool_]) -> Pixels:
@@ -99,11 +131,15 @@ def _power(spectra: Pixels, band: NDArray[np.bool_]) -> Pixels:
 
 def denoised(pixels: Pixels, level: float | Pixels) -> Pixels:
     """Drops the cosines of each block that noise of this level, or of this spectrum, could explain."""
-    level = level[:, None, :, None] if isinstance(level, np.ndarray) else level
-    across = fft.dct(pixels, axis=0, norm="ortho")  # Channels share their picture, and not their noise.
-    pilot = _shrunk(across, level)
-    result: Pixels = fft.idct(_shrunk(across, level, pilot), axis=0, norm="ortho")
-    return result
+    levels = torch.tensor(np.broadcast_to(level, (len(pixels), BLOCK, BLOCK)), dtype=torch.float32)
+    rows, columns = pixels.shape[-2:]
+    margins = [(0, 0)] * (pixels.ndim - 2) + [(BLOCK, BLOCK + -side % BLOCK) for side in (rows, columns)]
+    across = _across_channels(np.pad(pixels, margins, "symmetric"))
+    with torch.autocast("cpu", enabled=False):
+        for channel, own in zip(torch.from_numpy(across), levels.flatten(1), strict=True):
+            channel[:] = _shrunk(channel, own, _shrunk(channel, own))
+    inside = across[..., BLOCK : BLOCK + rows, BLOCK : BLOCK + columns]
+    return _across_channels(inside, is_back=True)
 
 
 def with_smooth_colours(pixels: Pixels, sigma: float) -> Pixels:
@@ -128,44 +164,24 @@ def block_step(pixels: Pixels) -> tuple[float, float]:
     return float(min(ratios)), float(np.mean(steps))
 
 
-def _shrunk(pixels: Pixels, level: float | Pixels, pilot: Pixels | None = None) -> Pixels:
+def _shrunk(pixels: Tensor, levels: Tensor, pilot: Tensor | None = None) -> Tensor:
     """A hard threshold, or with a first estimate Wiener's weights, averaged over shifted grids."""
-    rows, columns = pixels.shape[-2:]
-    total, weights = np.zeros_like(pixels), np.zeros_like(pixels)
-    pilots = None if pilot is None else _shifted_spectra(pilot)
-    for (top, left), spectra in zip(_GRID_OFFSETS, _shifted_spectra(pixels), strict=True):
-        if pilots is None:
-            kept = (np.abs(spectra) > 2.7 * level).astype(np.float32)
+    total, weights = torch.zeros_like(pixels), torch.full_like(pixels, 1e-12)
+    for corner in _GRID_CORNERS[pilot is None :: 2]:
+        spectra = _blocks(pixels, *corner).flatten(-2) @ _BASIS.T
+        if pilot is None:
+            kept = spectra.abs().gt_(2.7 * levels)
         else:
-            power = np.square(next(pilots))
-            kept = np.asarray(power / (power + level**2 + 1e-12), np.float32)
-        kept[..., 0, :, 0] = 1
-        # Blocks that need few cosines ring least.
-        trust = 1 / np.einsum("...ikj->...k", kept)[..., None, :, None]
-        inside = (..., slice(top, top + rows), slice(left, left + columns))
-        blocks = _picture(spectra * kept * trust)
-        total += blocks[inside]
-        weights += np.broadcast_to(trust, spectra.shape).reshape(blocks.shape)[inside]
-    return total / weights
+            power = (_blocks(pilot, *corner).flatten(-2) @ _BASIS.T).square_()
+            kept = power.div_(power + (levels**2 + 1e-12))
+        kept[..., 0] = 1
+        trust = kept.sum(-1, keepdim=True).reciprocal_()  # Blocks that need few cosines ring least.
+        picture = spectra.mul_(kept).mul_(trust) @ _BASIS
+        _blocks(total, *corner).add_(picture.view(*picture.shape[:-1], BLOCK, BLOCK))
+        _blocks(weights, *corner).add_(trust[..., None])
+    return total.div_(weights)
 
 
-def _shifted_spectra(pixels: Pixels) -> Iterator[Pixels]:
-    padded = np.pad(pixels, [(0, 0)] * (pixels.ndim - 2) + [(BLOCK, 2 * BLOCK)] * 2, "symmetric")
-    rows, columns = ((side // BLOCK + 2) * BLOCK for side in pixels.shape[-2:])
-    for top, left in _GRID_OFFSETS:
-        yield _spectra(padded[..., BLOCK - top :, BLOCK - left :][..., :rows, :columns])
-
-
-def _spectra(pixels: Pixels) -> Pixels:
-    """`[..., block row, 8, block column, 8]`"""
-    *leading, rows, columns = pixels.shape
-    down = product(_COSINES, pixels.reshape(-1, BLOCK, columns))
-    spectra: Pixels = product(down.reshape(-1, BLOCK), _COSINES.T)
-    return spectra.reshape(*leading, rows // BLOCK, BLOCK, columns // BLOCK, BLOCK)
-
-
-def _picture(spectra: Pixels) -> Pixels:
-    *leading, rows, _, columns, _ = spectra.shape
-    across = product(spectra.reshape(-1, BLOCK), _COSINES).reshape(-1, BLOCK, columns * BLOCK)
-    picture: Pixels = product(_COSINES.T, across)
-    return picture.reshape(*leading, rows * BLOCK, columns * BLOCK)
+def _blocks(pixels: Tensor, top: int = 0, left: int = 0) -> Tensor:
+    """A view, `[..., block row, block column, 8, 8]`."""
+    return pixels[..., top:, left:].unfold(-2, BLOCK, BLOCK).unfold(-2, BLOCK, BLOCK)

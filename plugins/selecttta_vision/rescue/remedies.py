@@ -95,18 +95,16 @@ def for_tones(pixels: Pixels) -> list[Remedy]:
 
 
 def for_noise(pixels: Pixels) -> list[Remedy]:
-    spectrum = noise.noise_spectrum(pixels)
-    grain, coarse, coloured = spectrum[0, 2:4, 2:4].mean(), spectrum[0, 0, 3], spectrum[1:, 0, 3].mean()
-    if grain < 0.07 and coloured < 0.018:
+    grain = noise.Grain.of(pixels)
+    if grain.in_brightness < 0.07 and grain.in_colour < noise.FAINT_COLOUR:
         return []
 
     @_shared
     def calmed(pixels: Pixels) -> Pixels:
-        return np.asarray(0.7 * noise.denoised(pixels, spectrum) + 0.3 * pixels)
+        return np.asarray(0.7 * noise.denoised(pixels, grain.spectrum) + 0.3 * pixels)
 
     remedies = [Remedy("noise: reduced", calmed), _smaller("noise: reduced,", calmed, 0.75)]
-    # Faint grain that the channels share is often fur or gravel.
-    return [UNTREATED, remedies[0]] if grain < 0.115 and coloured < max(0.018, 0.3 * coarse) else remedies
+    return remedies if grain.is_coloured or grain.in_brightness > 0.115 else [UNTREATED, remedies[0]]
 
 
 def for_few_pixels(pixels: Pixels) -> list[Remedy]:

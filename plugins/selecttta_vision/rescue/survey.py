@@ -6,6 +6,7 @@ A model may be at home with dark, flat or grainy images, so here the pixels only
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,11 +76,13 @@ class Survey:
     def run(self) -> Remedy:
         """Gross faults come first, as they hide the finer ones from the model."""
         self._try(_speck_remedies, _CLEAR_LEAD)
-        is_gross = self.best.strangeness > _GROSS
-        if self.usual and self._try(
-            partial(_level_remedies, usual=self.usual, is_gross=is_gross), _CLEAR_LEAD
-        ):
-            self._refine_gain()
+        if self.usual:
+            # Tiles cannot share a map of the light, and would get seams.
+            is_gross, is_whole = self.best.strangeness > _GROSS, len(self._values) == 1
+            diagnoses = [partial(_level_remedies, usual=self.usual, is_gross=is_gross)]
+            diagnoses += [partial(_shade_remedies, usual=self.usual)] * (is_gross and is_whole)
+            if self._try(lambda pixels: chain.from_iterable(each(pixels) for each in diagnoses), _CLEAR_LEAD):
+                self._refine_gain()
         # No texture looks like colour noise, so that goes unless the model misses it.
         if not self._try(_colour_noise_remedies, -0.1):
             self._try(
@@ -164,6 +167,20 @@ def _level_remedies(pixels: Pixels, usual: Usual, *, is_gross: bool) -> Iterator
     yield Remedy(f"{fault}: contrast restored", _matched(pixels, usual))
 
 
+def _shade_remedies(pixels: Pixels, usual: Usual) -> Iterator[Remedy]:
+    def evened(pixels: Pixels, reach: float) -> Pixels:
+        # The deepest shade shows where black is, better than a guess at the normalisation does.
+        shape = (-1, *[1] * (pixels.ndim - 1))
+        black = tones.sampled(pixels).min(1).reshape(shape)
+        evener = (pixels - black) / (tones.light_on(pixels - black, reach) + 1e-3)
+        return np.asarray(black + (usual.mean.reshape(shape) - black) * evener)
+
+    dimmest, brightest = np.quantile(tones.sampled(tones.light_on(pixels - pixels.min(), 0.06)), [0.1, 0.9])
+    if dimmest < 0.5 * brightest and not _is_blank(pixels, np.std):
+        # A short reach follows the shade closely, and a long one spares large things.
+        yield from (Remedy("uneven light: evened out", partial(evened, reach=each)) for each in (0.035, 0.09))
+
+
 def _cast_remedies(pixels: Pixels, usual: Usual) -> Iterator[Remedy]:
     if np.ptp(tones.sampled(pixels).mean(1) - usual.mean) > max(0.7 * usual.deviation, 0.08):
         yield Remedy("colour cast: colours balanced", _balanced(pixels, usual))
@@ -194,11 +211,17 @@ def _bulk_spread(values: Pixels) -> float:
 
 @_with_room
 def _colour_noise_remedies(pixels: Pixels) -> list[Remedy]:
-    level = noise.noise_level(pixels, colour=True) if len(pixels) == 3 else 0
-    if level < 0.015:
+    if len(pixels) != 3:
         return []
-    # An image that was enlarged after the damage has grains larger than a pixel.
-    return [*_denoisers("noise", level, (1, 0.7, 1.4)), Remedy("noise: smoothed", partial(smoothed, sigma=1))]
+    level, grain = noise.noise_level(pixels, colour=True), noise.Grain.of(pixels)
+    # A camera's grains are wider than a pixel, as are those of an image that was enlarged.
+    if grain.is_coloured and grain.in_colour > 1.5 * level:
+        remedies = _denoisers("noise", grain.spectrum, (0.7, 1))
+    elif level >= 0.015:
+        remedies = _denoisers("noise", level, (1, 0.7, 1.4))
+    else:
+        return []
+    return [*remedies, Remedy("noise: smoothed", partial(smoothed, sigma=1))]
 
 
 @_with_room
@@ -213,7 +236,7 @@ def _grain_remedies(pixels: Pixels, *, is_felt: bool) -> list[Remedy]:
     return [halved, *_denoisers("noise", level, (0.75, 1.1, 1.7))]
 
 
-def _denoisers(fault: str, level: float, shares: Sequence[float]) -> list[Remedy]:
+def _denoisers(fault: str, level: float | Pixels, shares: Sequence[float]) -> list[Remedy]:
     return [Remedy(f"{fault}: reduced", partial(noise.denoised, level=share * level)) for share in shares]
 
 

@@ -66,8 +66,13 @@ def bent(curve: Curve, pixels: Pixels, mean: float = MIDDLE_GREY) -> Curve:
     return replace(curve, power=float(powers[misses.argmin()]))
 
 
+def light_on(pixels: Pixels, reach: float) -> Pixels:
+    """The brightness over a wide area, whose radius is about `reach` of the image's side."""
+    light = smoothed(resized(pixels.mean(0, keepdims=True), (32, 32)), 32 * reach)
+    return resized(light, pixels.shape[-2:]).clip(0)
+
+
 def evened(pixels: Pixels) -> Pixels:
-    """Most of the way to even light, which is taken to be the brightness over a wide area."""
-    light = smoothed(resized(pixels.mean(0, keepdims=True), (32, 32)), 2.5)
-    evener = pixels / resized((light.clip(0) + 0.02) ** 0.8, pixels.shape[-2:])
+    """Most of the way to even light."""
+    evener = np.asarray(pixels / (light_on(pixels, 0.08) + 0.02) ** 0.8, np.float32)
     return stretch(Levels.of(evener).joined())(evener)
