@@ -27,7 +27,6 @@ _SHARPNESS = 11
 _SPARSITY_WEIGHT = 1.25
 _INCUMBENCY = 1.31
 _MENDED_INCUMBENCY = 1.1  # a fault may be a false alarm, and its likeliest remedy the wrong one
-_SECOND_FAULT = 0.71
 _SOUND_SHIFT = 0.1
 _NEIGHBOURS = 2
 _NO_VOTE, _FULL_VOTE = 0.75, 0.9
@@ -95,8 +94,8 @@ class Familiarity(Judge):
 
     has_one_subject: bool = True
     """Whether every view shows the same part of the input, so that their features can be compared."""
-    guesses_from: int | None = None
-    """The first of the views that guess at an unseen fault. One that was seen makes that less likely."""
+    head_starts: tuple[float, ...] = ()
+    """A factor on the fit of each of the first views, for what is known of it beforehand."""
 
     def similar_to(self, evidence: Evidence) -> str:
         if _has_fit(evidence):
@@ -139,8 +138,7 @@ class Familiarity(Judge):
         fits[:, 0] = np.where(is_mended, fits[:, 1:].max(1, initial=0), np.inf).clip(max=fits[:, 0])
         fits[:, 0] *= np.where(is_mended, 1, _INCUMBENCY)
         fits[:, 1:2] *= _MENDED_INCUMBENCY ** is_mended[:, None]
-        if self.guesses_from is not None:
-            fits[:, 1 + self.guesses_from :] *= _SECOND_FAULT ** is_mended[:, None]
+        fits[:, 1 : 1 + len(self.head_starts)] *= self.head_starts[: evidence.n_views]
         # Among few classes the fit says little, and the rows are nearly averaged.
         telling = min(1.0, math.log(evidence.head.classes, MANY_CLASSES)) ** 2
         return np.asarray((fits / fits.max(1, keepdims=True)) ** (_SHARPNESS * telling))

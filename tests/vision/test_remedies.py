@@ -7,7 +7,8 @@ from sklearn.datasets import load_sample_image
 from benchmarks.vision import everyday_damage
 from benchmarks.vision.damage import KINDS, as_jpeg
 from selecttta_vision.rescue import blur, borders, noise
-from selecttta_vision.rescue.direction import labels_have_direction
+from selecttta_vision.rescue.direction import labels_have_direction, log_odds
+from selecttta_vision.rescue.knowledge import TURNS
 from selecttta_vision.rescue.remedies import mended_photos
 from selecttta_vision.rescue.span import Span
 
@@ -124,6 +125,14 @@ def test_coarse_grain_is_measured_by_frequency_and_removed():
     noisy = truth + 0.05 * grains
     by_level = noise.denoised(noisy, noise.noise_level(noisy))
     assert error(noise.denoised(noisy, noise.Grain.of(noisy).spectrum), truth) < 0.7 * error(by_level, truth)
+
+
+def test_a_scene_s_looks_hint_at_which_way_is_up():
+    scene = pixels_of(load_sample_image("china.jpg"))
+    assert max(log_odds(scene, TURNS)) < 0
+    assert np.argmax(log_odds(np.rot90(scene, axes=(1, 2)), TURNS)) == [t.name for t in TURNS].index(
+        "turn(270)"
+    )
 
 
 def test_repeated_pixels_are_dropped():

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
+import torch
 
 from selecttta import Engine, Head, Settings
 from selecttta.familiarity import MANY_CLASSES, agreement
 from selecttta_vision.models.adapter import Frame, ImageAdapter
-from selecttta_vision.rescue.planes import Pixels, middle_slice, resized
+from selecttta_vision.rescue.planes import Pixels, resized
 from selecttta_vision.views import ImageView
 
 Item = TypeVar("Item")
@@ -22,6 +23,7 @@ _PLACEHOLDER = re.compile(r"(label|class)?[ _-]?\d+|n\d{8}")
 _CHANCE_MENTIONS = 0.02
 _FEWEST_EXAMPLES, _MOST_EXAMPLES = 4, 48
 _FEWEST_FOR_CLASSES = 12
+_CUE_WEIGHTS = (0.87, 0.42, 0.31, 0.5)  # of symmetry, brightness, green and blue, by logistic regression
 
 
 def knows_things(head: Head, labels: Sequence[str] | None) -> bool:
@@ -64,11 +66,20 @@ def spread_over(items: Sequence[Item], most: int) -> list[Item]:
     return [items[at] for at in sorted(np.random.default_rng(0).permutation(len(items))[:most])]
 
 
-def uprightness(pixels: Pixels) -> float:
-    """From -1 to 1. Scenes and creatures are more alike left and right than above and below."""
-    small = resized(middle_slice(pixels), (32, 32))
-    down, across = (float(np.abs(small - np.flip(small, axis)).mean()) + 1e-9 for axis in (-2, -1))
-    return float(np.tanh(2 * np.log(down / across)))
+def log_odds(photo: Pixels, turns: Sequence[ImageView]) -> list[float]:
+    """For each turn, how much likelier it is to be upright than the colour photo is, by their looks alone."""
+    small = torch.from_numpy(resized(photo, (32, 32)))
+    own, *others = (_uprightness(each.numpy()) for each in (small, *(turn.alter(small) for turn in turns)))
+    return [other - own for other in others]
+
+
+def _uprightness(photo: Pixels) -> float:
+    """Scenes are more alike left and right than above and below, and lighter and less red at the top."""
+    down, across = (float(np.abs(photo - np.flip(photo, axis)).mean()) + 1e-9 for axis in (-2, -1))
+    brightness = photo.mean(0)
+    planes, height = np.stack([brightness, *(photo[1:] - brightness)]), np.linspace(1, -1, len(brightness))
+    slopes = (planes.mean(2) * height).mean(1) / (planes.std((1, 2)) + 1e-3)
+    return float((np.tanh([2 * np.log(down / across), *3 * slopes]) * _CUE_WEIGHTS).sum())
 
 
 def _words(labels: Sequence[str] | None) -> list[str]:

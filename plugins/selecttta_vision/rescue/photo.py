@@ -24,7 +24,9 @@ _WORKING_SIDE = 512
 _DAMAGE = 0.25
 _FAULTS_MATTER_BELOW = 1.15
 """Times `gate`. Above this fit, a photo is answered as it is, whatever is wrong with it."""
-_TURN_HINT = 0.2
+_NEVER_TURNED = 1.4
+_HINT_TO_GATE, _HINT_TO_JUDGE = 0.12, 0.05
+_TURNED, _TURNED_TOO = 1.05, 0.73
 _LONG, _PANORAMA = 1.6, 2.0
 
 
@@ -44,14 +46,13 @@ class Photo:
         if others and self._is_safe(MIRROR, 0.8):
             others[0] = view_of(self.adapter, others[0], MIRROR)
         likeliest = first or Copy("", self.item)
-        turns = [
-            view_of(self.adapter, likeliest, turn, "may be turned: ")
-            for turn in self._turns(likeliest.item, ease)
-        ]
-        ends = self._ends()
+        turns, ends = self._turns(likeliest.item, ease), self._ends()
         copies = [*filter(None, [first]), *others, *ends]
-        judge = Familiarity(has_one_subject=not ends, guesses_from=len(copies))
-        return Repairs([*copies, *turns], _DAMAGE * bool(first), judge=judge)
+        # A fault that has been seen explains the doubt, which makes a second one less likely.
+        turned = _TURNED_TOO if first else _TURNED
+        head_starts = (*[1.0] * len(copies), *(turned * math.exp(_HINT_TO_JUDGE * hint) for _, hint in turns))
+        copies += [view_of(self.adapter, likeliest, turn, "may be turned: ") for turn, _ in turns]
+        return Repairs(copies, _DAMAGE * bool(first), judge=Familiarity(not ends, head_starts))
 
     def _ease(self, reading: Reading) -> float:
         """Below 1, the model is in doubt."""
@@ -64,19 +65,19 @@ class Photo:
             return bool(survival > least_survival)
         return not direction.labels_have_direction(self.adapter.labels)
 
-    def _turns(self, frame: Frame, ease: float) -> list[ImageView]:
-        if ease >= math.exp(_TURN_HINT):
+    def _turns(self, frame: Frame, ease: float) -> list[tuple[ImageView, float]]:
+        """Those worth trying, with their log odds."""
+        if ease >= _NEVER_TURNED:
             return []
-        # A picture that looks level is upright or upside down, and one that does not may be on its side.
-        hint = math.exp(_TURN_HINT * direction.uprightness(on_host(frame.pixels)))
-        turns = [*(TURNS[:2] if ease * hint < 1 else ()), *(TURNS[2:] if ease / hint < 1 else ())]
-        # A photo model loses some answers to a turn, and one that reads the direction loses nearly all.
-        safe: list[ImageView] = [turn for turn in turns if self._is_safe(turn, 0.4)]
         rows, columns = frame.pixels.shape[1:]
-        if rows == columns or hasattr(self.adapter, "pipeline"):
-            return safe
         # A bare model may take only this one size.
-        return [turn if turn is TURNS[2] else Compose(turn, Resize(rows, columns)) for turn in safe]
+        takes_any = rows == columns or hasattr(self.adapter, "pipeline")
+        return [
+            (turn if takes_any or turn is TURNS[2] else Compose(turn, Resize(rows, columns)), hint)
+            for turn, hint in zip(TURNS, direction.log_odds(on_host(frame.pixels), TURNS), strict=True)
+            # A photo model loses some answers to a turn, and one that reads the direction loses nearly all.
+            if ease < math.exp(_HINT_TO_GATE * hint) and self._is_safe(turn, 0.4)
+        ]
 
     def _mend(self, is_familiar: bool) -> Iterator[Copy | None]:
         item = self.item
