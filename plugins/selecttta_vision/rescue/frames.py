@@ -15,7 +15,7 @@ def margin_of(adapter: ImageAdapter, reading: Reading) -> float:
 
 
 def holding(frame: Frame, pixels: Pixels, span: Span) -> Frame:
-    return frame._replace(pixels=span.to_tensor(pixels, frame.pixels), span=span, given=None)
+    return frame._replace(pixels=span.to_tensor(pixels, frame.pixels), span=span, given=None, is_rough=True)
 
 
 def view_of(adapter: ImageAdapter, copy: Copy, view: ImageView, reason: str = "") -> Copy:

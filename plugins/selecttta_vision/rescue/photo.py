@@ -96,7 +96,7 @@ class Photo:
             elif item.photo:
                 yield Copy(name, self._processed(as_photo(pixels)))
             else:
-                yield Copy(name, holding(item, resized(pixels, size), span)._replace(is_rough=True))
+                yield Copy(name, holding(item, resized(pixels, size), span))
 
     def _processed(self, photo: Image.Image) -> Frame:
         frame: Frame = self.adapter.processed(photo)
