@@ -95,8 +95,10 @@ def test_only_the_rescue_s_views_of_a_large_image_may_run_in_half_precision():
     mixed = run(large)
     assert seen == [torch.float32] * 2 + [torch.bfloat16 if _has_bfloat16() else torch.float32] * 2
     assert torch.equal(mixed[1:], run(large[1:]))
-    torch.testing.assert_close(mixed.softmax(1), run(large, batch_size=1).softmax(1), atol=0.03, rtol=0)
-    for batch, options in ((large, {"views": "hflip"}), (large, {"batch_size": 1}), (images[:1], {})):
+    torch.testing.assert_close(mixed, run(large, batch_size=2), atol=1e-4, rtol=0)
+    precise = segmenter(lambda batch: model(batch), adaptive=False, n_views=1)(large)
+    torch.testing.assert_close(mixed.softmax(1), precise.softmax(1), atol=0.03, rtol=0)
+    for batch, options in ((large, {"views": "hflip"}), (images[:1], {})):
         run(batch, **options)
         assert set(seen) == {torch.float32}
 

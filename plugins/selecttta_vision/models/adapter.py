@@ -269,10 +269,9 @@ class ImageAdapter(Adapter):
     def _best_route(self, item: Frame) -> Route:
         if self.call is not self.module:  # Only a plain call of the module is studied for folding.
             return Route.CHANNELS_LAST
-        # A large image runs by itself, so that its roundings do not depend on its batch.
-        is_alone = item.pixels.shape[1:].numel() > _CPU_LONE_PIXELS and not self.batch_size
+        is_large = item.pixels.shape[1:].numel() > _CPU_LONE_PIXELS
         may_round = item.is_rough and self.kinds == ["logits"] and self._routes.stay_close(item.pixels)
-        return Route.HALF if is_alone and may_round else Route.FOLDED
+        return Route.HALF if is_large and may_round else Route.FOLDED
 
     def fitted(self, output: Tensor, batch: Tensor) -> Sequence[Tensor]:
         """Check a batch's output, and split it into each image's `[classes, *space]`."""
@@ -306,8 +305,9 @@ class ImageAdapter(Adapter):
                     self._fits.pixels = len(indices) // 2 * math.prod(items[0].pixels.shape[1:])
                 raise
 
-        count = self._batch_count(items[0].pixels)
         spared, in_half = None if self.tap.before else self.tap.layer, route is Route.HALF
+        # Coarse roundings must not depend on the batch.
+        count = 1 if in_half else self._batch_count(items[0].pixels)
         folding = folded(self.model, items[0].pixels, spared, in_half=in_half)
         with folding if route >= Route.FOLDED else nullcontext():
             readings = run_packed(forward, [1] * len(items), count, lambda batch, index: True)
