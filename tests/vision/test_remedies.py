@@ -90,6 +90,12 @@ def test_a_picture_is_found_in_most_borders_and_pages(kind):
     assert found >= 5
 
 
+def test_a_picture_on_a_card_on_a_page_is_found():
+    page = ImageOps.expand(ImageOps.expand(PHOTO, (30, 40, 120, 60), "white"), 100, "navy")
+    rows, columns = borders.subject_box(pixels_of(page))
+    assert [rows.start, rows.stop, columns.start, columns.stop] == pytest.approx([140, 320, 130, 330], abs=4)
+
+
 def test_a_thing_on_a_plain_ground_is_no_picture():
     disc = np.hypot(*np.mgrid[-90:90, -100:100]) < 60
     assert borders.subject_box(np.where(disc, pixels_of(PHOTO), np.float32(1))) is None

@@ -29,7 +29,12 @@ def subject_box(pixels: Pixels) -> tuple[slice, ...] | None:
     sides = _steps(figure[:, columns].mean(1), rows) + _steps(figure[rows].mean(0), columns)
     if sorted(sides)[-2] < _CLEAR_SIDE:
         return None
-    return tuple(slice(round(scale * (span.start + 2)), round(scale * (span.stop - 2))) for span in box)
+    outer = tuple(slice(round(scale * (span.start + 2)), round(scale * (span.stop - 2))) for span in box)
+    if (inner := subject_box(plane[None, *outer])) is None:  # It may be a card or a window that holds one.
+        return outer
+    return tuple(
+        slice(one.start + two.start, one.start + two.stop) for one, two in zip(outer, inner, strict=True)
+    )
 
 
 def _figure(plane: Pixels) -> NDArray[np.bool_] | None:

@@ -114,7 +114,7 @@ class Grain(NamedTuple):
 
 def _block_spectra(pixels: Pixels) -> Pixels:
     """`[channels, blocks, 8, 8]`"""
-    blocks = _blocks(torch.tensor(middle_slice(pixels))).reshape(-1, BLOCK**2)
+    blocks = _blocks(torch.from_numpy(middle_slice(pixels).copy())).reshape(-1, BLOCK**2)
     return product(blocks.numpy(), _BASIS.T.numpy()).reshape(len(pixels), -1, BLOCK, BLOCK)
 
 
@@ -131,7 +131,7 @@ def _power(spectra: Pixels, band: NDArray[np.bool_]) -> Pixels:
 
 def denoised(pixels: Pixels, level: float | Pixels) -> Pixels:
     """Drops the cosines of each block that noise of this level, or of this spectrum, could explain."""
-    levels = torch.tensor(np.broadcast_to(level, (len(pixels), BLOCK, BLOCK)), dtype=torch.float32)
+    levels = torch.from_numpy(np.full((len(pixels), BLOCK, BLOCK), level, np.float32))
     rows, columns = pixels.shape[-2:]
     margins = [(0, 0)] * (pixels.ndim - 2) + [(BLOCK, BLOCK + -side % BLOCK) for side in (rows, columns)]
     across = _across_channels(np.pad(pixels, margins, "symmetric"))
