@@ -128,8 +128,9 @@ def for_blur(pixels: Pixels) -> list[Remedy]:
         return []
     if sharpness > BLUR or (found := blur.find_blur(pixels)).kind == "none":
         return [UNTREATED, _smaller("soft:")]
-    # A streak is never quite straight, and a wrong guess at it rings.
-    deblurred = _shared(partial(blur.deblurred, blur=found, caution=1.5 if found.kind == "shaken" else 0.6))
+    # A streak is never quite straight, and noise makes any kernel less sure. A wrong one rings.
+    caution = 1.5 if found.kind == "shaken" else float(np.clip(250 * found.noise, 0.15, 0.6))
+    deblurred = _shared(partial(blur.deblurred, blur=found, caution=caution))
     name = f"{found.kind}: deblurred,"
     return [_grainy(name, deblurred), _smaller(name, deblurred), _smaller(f"{found.kind}:")]
 
