@@ -1,11 +1,13 @@
 """Depth from the printed lines, on a log with ten rows to the foot and a line every two feet."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
 
 import selecttta
-from selecttta_welllog import curve_error
+from selecttta_welllog import curve_error, stages
 from selecttta_welllog.follow import course
 from selecttta_welllog.follow.slant import Slant
 from selecttta_welllog.synthetic import Stroke, at_a_slant, photograph
@@ -16,10 +18,13 @@ def ruled(logs):
     return logs.draw(Stroke(logs.wave(2200, 0.5, 0.2, 260)), line_spacing=20, wear=0.2)
 
 
+def off_depth(result, log):
+    truth = np.interp(10 * (result.depth - 890), np.arange(2200), log.strokes[0].shape)
+    return curve_error(result["A"], truth)
+
+
 def assert_on_depth(result, log):
-    error = curve_error(
-        result["A"], np.interp(10 * (result.depth - 890), np.arange(2200), log.strokes[0].shape)
-    )
+    error = off_depth(result, log)
     assert error.mae < 0.006
     assert error.coverage > 0.97
 
@@ -48,8 +53,32 @@ def test_a_slanted_photo_needs_only_two_ties(ruled, slant):
 def test_a_turned_photo_with_few_depth_lines_is_levelled_by_its_edges(logs):
     log = logs.draw(Stroke(logs.wave(2200, 0.5, 0.3, 260)), line_spacing=700, wear=0.2)
     result = selecttta.digitize(**slanted(log, 0, 0, 3)[0], n_views=0)
-    assert result.tracks[0].strip.tilt.falls == pytest.approx([-420 * np.tan(np.radians(3))] * 2, abs=2)
+    assert np.array(result.tracks[0].strip.tilt.falls) == pytest.approx(-420 * np.tan(np.radians(3)), abs=2)
     assert_on_depth(result, log)
+
+
+def test_a_few_depth_lines_give_the_perspective_and_the_tilt(logs, monkeypatch):
+    def narrowing_too_much(*arguments):
+        found = course.follow_track(*arguments)
+        return replace(found, right=found.right + np.linspace(-5, 5, len(found.right)))
+
+    monkeypatch.setattr(stages, "follow_track", narrowing_too_much)
+    log = logs.draw(Stroke(logs.wave(2200, 0.5, 0.3, 130)), line_spacing=420, wear=0.2)
+    keywords, rows = slanted(log, 0.2, 0.05, 1)
+    result = selecttta.digitize(**keywords, n_views=0)
+    assert result.ties.depth_at(rows) == pytest.approx(np.arange(900, 1101, 10), abs=0.2)
+    assert off_depth(result, log).gross < 0.005
+    assert result.curves["A"].coverage > 0.97
+
+
+def test_a_photo_without_depth_lines_says_so_and_leaves_steep_stretches_null(logs):
+    shape = np.r_[logs.wave(1100, 0.5, 0.05, 500), logs.wave(1100, 0.5, 0.25, 80)]
+    log = logs.draw(Stroke(shape), line_spacing=9000, wear=0.2)
+    result = selecttta.digitize(**slanted(log, 0.2, 0.04, 0)[0], n_views=0)
+    assert "no depth lines could be read" in str(result)
+    assert "add a --depth tie" in result.gaps[0][1].reason
+    assert off_depth(result, log).gross == 0
+    assert not np.isnan(result["A"][result.depth < 990]).any()
 
 
 def test_a_photo_whose_slant_is_missed_is_refused(ruled, monkeypatch):

@@ -1,6 +1,5 @@
 """Holds the depth ties against the printed depth lines, and reads the depth between them from those lines."""
 
-from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,9 +7,10 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d, median_filter
 
 from selecttta import InputError
-from selecttta_welllog.arrays import extended
+from selecttta_welllog.arrays import Floats, extended
 from selecttta_welllog.cut.strip import Strip
 from selecttta_welllog.follow.depth_lines import DepthLines, find_depth_lines
+from selecttta_welllog.follow.perspective import Perspective, find_perspective
 from selecttta_welllog.plan.scales import DepthTies
 
 # The depths that grids have between their lines.
@@ -20,7 +20,9 @@ _LABELLED_EVERY = 10
 _FEWEST_LINES = 8
 _STRETCHED, _MISCOUNT = 0.002, 0.06
 _KINK, _KINKED_SHARE = 0.12, 0.1
-_NARROWING = 0.04
+_KNOT_ROWS = 32
+# Of the rows between two ties: a track's width gives depth no better than this.
+_GUESSED = 0.0075
 _UNEVEN = 1.25
 
 
@@ -50,48 +52,61 @@ class _Span(NamedTuple):
         return abs(self.depth / per_line - self.lines)
 
 
-def refined(ties: DepthTies, strip: Strip) -> DepthTies:
-    """The ties, and more between them wherever the depth lines or the track's width show uneven depth."""
-    by_width, lines = _in_perspective(ties, strip), find_depth_lines(strip)
+def refined(ties: DepthTies, strip: Strip) -> tuple[DepthTies, float]:
+    """The ties, with more between them wherever depth is uneven; and by how many rows it may still be off."""
+    perspective, lines = find_perspective(strip), find_depth_lines(strip)
+    foreshortened = _foreshortened(ties, perspective)
+    slack = _GUESSED * np.diff(ties.rows) * perspective.guessed
     if lines is None:
-        return by_width
-    count_at = partial(extended, known_at=lines.rows, known=lines.counts)
+        return foreshortened, float(slack.max())
+
+    def count_at(rows: Floats) -> Floats:
+        return extended(perspective.on_paper(rows), perspective.on_paper(lines.rows), lines.counts)
+
     pairs = list(pairwise(zip(ties.rows, ties.depths, strict=True)))
     spans = [_measure(lines, float(np.ptp(count_at(np.array([a[0], b[0]])))), a, b) for a, b in pairs]
     _refuse_contradictions([span for span in spans if span.counted and span.lines >= _FEWEST_LINES])
-    knots = dict(zip(by_width.rows, by_width.depths, strict=True))
-    for span, ((top, first), (bottom, _)) in zip(spans, pairs, strict=True):
+    # A perspective that rests on all the lines is truer than any one of them.
+    least_bend = _MISREAD_ROWS if perspective.fan and not perspective.guessed else 1
+    knots = dict(zip(foreshortened.rows, foreshortened.depths, strict=True))
+    for index, (span, ((top, first), (bottom, _))) in enumerate(zip(spans, pairs, strict=True)):
         rows = np.linspace(top, bottom, max(2, round(span.lines) + 1))
-        expected = (by_width.depth_at(rows) - first) / span.depth
-        bend = np.subtract(count_at(rows), count_at(top)) / span.lines - expected
+        expected = (foreshortened.depth_at(rows) - first) / span.depth
+        bend = (count_at(rows) - count_at(rows[:1])) / span.lines - expected
         # A count that gives a round depth for each line has not slipped. Without that proof, the lines are
         # used only where the paper is plainly stretched, and the width says nothing.
         proven = span.counted and span.excess(span.round_depth) < min(0.5, span.slack - span.slips)
-        stretched = span.counted and not span.slips and np.abs(bend).max() > _STRETCHED and by_width == ties
+        stretched = (
+            span.counted and not (span.slips or perspective.narrows) and np.abs(bend).max() > _STRETCHED
+        )
         # A count that just misses a round depth for each line has gained or lost some.
         stretched &= span.excess(span.round_depth) > _MISCOUNT * span.lines
         # Paper bends smoothly, and stray marks that are taken for lines do not lie so.
         smooth = np.sum(np.abs(np.diff(bend, 2)) * span.lines > _KINK) <= _KINKED_SHARE * span.lines
         bend = gaussian_filter1d(median_filter(bend, 3, mode="nearest"), 0.7, mode="nearest")
-        if (proven or stretched) and smooth and np.abs(bend).max() * (bottom - top) > 1:
-            depths = first + span.depth * (expected + bend)
-            knots = {row: depth for row, depth in knots.items() if not top < row < bottom}
-            knots |= zip(rows[1:-1].tolist(), depths[1:-1].tolist(), strict=True)
-    return DepthTies(*zip(*sorted(knots.items()), strict=True))
+        if (proven or stretched) and smooth:
+            slack[index] = 0
+            if np.abs(bend).max() * (bottom - top) > least_bend:
+                inner = np.array(foreshortened.rows)
+                inner = _merged(inner[(inner > top) & (inner < bottom)], rows)[1:-1]
+                depths = foreshortened.depth_at(inner) + span.depth * np.interp(inner, rows, bend)
+                knots = {row: depth for row, depth in knots.items() if not top < row < bottom}
+                knots |= zip(inner.tolist(), depths.tolist(), strict=True)
+    return DepthTies(*zip(*sorted(knots.items()), strict=True)), float(slack.max())
 
 
-def _in_perspective(ties: DepthTies, strip: Strip) -> DepthTies:
-    """For a track that narrows steadily, as on a slanted photo, where its width tells its distance."""
-    if len(strip.left) < 2:
+def _foreshortened(ties: DepthTies, perspective: Perspective) -> DepthTies:
+    given = np.array(ties.rows)
+    rows = _merged(np.arange(given[0], given[-1], _KNOT_ROWS), given)
+    depths = np.interp(perspective.on_paper(rows), perspective.on_paper(given), ties.depths)
+    if np.abs(ties.row_at(depths) - rows).max() <= 1:
         return ties
-    rows = np.linspace(ties.rows[0], ties.rows[-1], 2 + int(ties.rows[-1] - ties.rows[0]) // 32)
-    width = np.poly1d(np.polyfit(strip.top + np.arange(len(strip.left)), strip.right - strip.left, 1))
-    if abs(np.log(width(rows[0]) / width(rows[-1]))) < _NARROWING:
-        return ties
-    rows = np.union1d(rows[np.abs(rows[:, None] - ties.rows).min(1) > 2], ties.rows)
-    along = np.abs(1 / width(rows) - 1 / width(rows[0]))
-    depths = np.interp(along, np.interp(ties.rows, rows, along), ties.depths)
     return DepthTies(tuple(rows.tolist()), tuple(depths.tolist()))
+
+
+def _merged(more: Floats, rows: Floats) -> Floats:
+    """The rows, and those of `more` that are not right beside one."""
+    return np.union1d(more[np.abs(more[:, None] - rows).min(1) > 2], rows)
 
 
 def uneven(ties: DepthTies) -> list[str]:

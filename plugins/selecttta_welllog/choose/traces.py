@@ -5,9 +5,11 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from selecttta_welllog.arrays import Flags, Floats, Ints, runs
 from selecttta_welllog.cut.strip import TRACK_WIDTH
+from selecttta_welllog.evaluation.error import GROSS_ERROR
 from selecttta_welllog.trace.paths import Path
 from selecttta_welllog.trace.strays import SHORTEST_ISLAND
 
@@ -26,6 +28,7 @@ class Doubt(IntEnum):
     UNSURE = 8
     LAP = 9
     ERASED = 10
+    DEPTH = 11
 
     @property
     def reason(self) -> str:
@@ -41,6 +44,7 @@ class Doubt(IntEnum):
             "the stroke may not be this curve; confirm it with --pick",
             "main or backup scale; choose with --lap",
             "erased",
+            "too steep for a depth that is only guessed; add a --depth tie",
         )[self]
 
 
@@ -102,6 +106,12 @@ class Trace:
         return replace(
             self, confidence=np.where(rows, 0, self.confidence), doubt=np.where(rows, doubt, self.doubt)
         )
+
+    def steady_within(self, rows: float) -> "Trace":
+        """The trace without the values that would be wrong if their depth were off by so many rows."""
+        place, size = self.guess + self.lap, 2 * round(rows) + 1
+        moves = (maximum_filter1d(np.nan_to_num(way * place, nan=-9), size) - way * place for way in (1, -1))
+        return self.without(self.read & (np.maximum(*moves) > GROSS_ERROR), Doubt.DEPTH)
 
     def coincides_with(self, other: "Trace") -> Flags:
         """Stretches in which both follow one stroke through its swings. One of them has lost its own."""

@@ -119,14 +119,16 @@ def digitize(
     paper = Scan(scan, page, rotate)
     for each in tracks:
         check_on_scan(paper, each, ties)
-    traced, notes, on_paper = [], uneven(ties), ties
+    traced, notes, on_paper, slack = [], uneven(ties), ties, 0.0
     curves: dict[str, DigitizedCurve] = {}
     middle = (tracks[0].edges[0].left + tracks[0].edges[0].right) / 2
     for each in tracks:
         cut = cut_track(paper, each, ties, fixed_edges, middle)
         found, remarks = read_track(cut, each.curves, ties, segmenter, min_confidence, progress)
         if each is tracks[0] and not (linear_depth or fixed_edges):
-            on_paper = refined(ties, cut.strip)
+            on_paper, slack = refined(ties, cut.strip)
+        if reach := slack * cut.strip.rows_per_scan_row:
+            found.traces.update({name: trace.steady_within(reach) for name, trace in found.traces.items()})
         rows = cut.strip.strip_rows(on_paper.row_at(depths))
         curves |= {c.name: DigitizedCurve.sample(c, found.traces[c.name], rows, depths) for c in each.curves}
         traced.append(found)
@@ -135,6 +137,9 @@ def digitize(
         notes.append(
             f"depth follows the printed grid, up to {moved:g} {depth_unit} from linear between the ties"
         )
+    if slack:
+        most = slack * np.ptp(ties.depths) / np.ptp(ties.rows)
+        notes.append(f"no depth lines could be read, so depth may be {most:.2g} {depth_unit} off; add ties")
     notes = list(dict.fromkeys(notes))
     result = Digitized(
         depths, depth_unit, step, curves, on_paper, tuple(traced), paper, given, fields, tuple(notes)

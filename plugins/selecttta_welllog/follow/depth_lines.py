@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import gaussian_filter1d, grey_opening, median_filter
 
-from selecttta_welllog.arrays import Flags, Floats, Pixels
+from selecttta_welllog.arrays import Flags, Floats
 from selecttta_welllog.cut.strip import LEFT_EDGE, RIGHT_EDGE, Strip, ink_of
 from selecttta_welllog.peaks import find_peaks
 
@@ -33,7 +33,8 @@ class DepthLines(NamedTuple):
 
 def find_depth_lines(strip: Strip) -> DepthLines | None:
     """None where the track has no regular depth lines."""
-    rows, weights = _peaks(ink_of(strip.grey))
+    # Lines sag least at the middle.
+    rows, weights = _peaks(line_profile(strip, slice(3, -3)))
     if len(rows) <= _FEWEST_LINES:
         return None
     # Where the lines lie far apart, stray marks fall between them, and only a shorter run may be regular.
@@ -60,17 +61,22 @@ def find_depth_lines(strip: Strip) -> DepthLines | None:
     return DepthLines(strip.scan_rows(rows[found.astype(int) + start]), counts, slipped, heavy)
 
 
-def _peaks(ink: Pixels) -> tuple[Floats, Floats]:
-    """The rows that are darker than their neighbours across most of the track, and their weight."""
-    slices = cv2.resize(ink[:, LEFT_EDGE:RIGHT_EDGE], (_SLICES, len(ink)), interpolation=cv2.INTER_AREA)
-    # Lines sag least at the middle, and the darkest slices hold curves.
-    profile = np.sort(slices[:, 3:-3], axis=1)[:, 1:-3].mean(1)
-    profile = gaussian_filter1d(profile - grey_opening(profile, 15), 0.7)
+def line_profile(strip: Strip, part: slice = slice(None)) -> Floats:
+    """How much darker than its neighbours each row is, across most of a `part` of the track's slices."""
+    ink = ink_of(strip.grey)[:, LEFT_EDGE:RIGHT_EDGE]
+    slices = cv2.resize(ink, (_SLICES, len(ink)), interpolation=cv2.INTER_AREA)[:, part]
+    # The darkest slices hold curves.
+    profile = np.percentile(slices - grey_opening(slices, (15, 1)), 35, axis=1)
+    return np.asarray(gaussian_filter1d(profile - grey_opening(profile, 15), 0.7))
+
+
+def _peaks(profile: Floats) -> tuple[Floats, Floats]:
+    """The rows of the lines, and their weight."""
     peaks, rises = find_peaks(profile, prominence=3)
     kept = rises > 0.12 * np.percentile(np.r_[0, rises], 90)
     peaks, rises = peaks[kept], rises[kept]
     # How far each line reaches up and down, at half its height.
-    sides = profile[(peaks[:, None] + np.array([-1, 1])[:, None, None] * np.arange(9)).clip(0, len(ink) - 1)]
+    sides = profile.take(peaks[:, None] + np.array([-1, 1])[:, None, None] * np.arange(9), mode="clip")
     sides = np.minimum.accumulate(sides, axis=2) - (profile[peaks] - rises / 2)[:, None]
     up, down = (sides[..., :-1] / (sides[..., :-1] - sides[..., 1:]).clip(1e-6)).clip(0, 1).sum(2)
     return peaks + (down - up) / 2, profile[peaks] * (up + down)

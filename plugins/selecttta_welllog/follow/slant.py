@@ -12,7 +12,7 @@ from selecttta_welllog.cut.tilt import lined_up
 from selecttta_welllog.plan.notation import Edges
 
 # In track widths. Anything longer is a scan, whose lines cannot lean far.
-_LONGEST_PHOTO = 12
+LONGEST_PHOTO = 12
 _BLOCK_ROWS = TRACK_WIDTH // 2
 _SLOPES = np.linspace(-0.16, 0.16, 65)
 # From the first row to the last. Less than 4% cannot be told from curl.
@@ -51,7 +51,7 @@ def find_slant(read: ReadRows, top: int, bottom: int, edges: Edges) -> Slant:
     width, middle = edges.right - edges.left, (edges.left + edges.right) / 2
     upright = Slant(top if edges.row is None else edges.row, middle)
     count = round((bottom - top) / width * TRACK_WIDTH / _BLOCK_ROWS)
-    if count < 2 or bottom - top > _LONGEST_PHOTO * width:
+    if count < 2 or bottom - top > LONGEST_PHOTO * width:
         return upright
     left, right = round(middle - width), round(middle + width)
     size = 2 * TRACK_WIDTH, count * _BLOCK_ROWS
@@ -74,7 +74,7 @@ def find_slant(read: ReadRows, top: int, bottom: int, edges: Edges) -> Slant:
 
 def askew(strip: Strip) -> bool:
     """Whether the grid of a straightened photo still leans, since its edges were followed wrongly."""
-    if not 2 <= (count := len(strip.grey) // _BLOCK_ROWS) <= 2 * _LONGEST_PHOTO:
+    if not 2 <= (count := len(strip.grey) // _BLOCK_ROWS) <= 2 * LONGEST_PHOTO:
         return False
     shares = _upright_shares(ink_of(strip.grey)[:, LEFT_EDGE:RIGHT_EDGE], count)
     upright = np.abs(_SLOPES) <= _MOST_LEAN
