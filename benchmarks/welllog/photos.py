@@ -9,7 +9,7 @@ from selecttta_welllog import curve_error
 from selecttta_welllog.synthetic import Stroke, at_a_slant, generate_log, photograph
 
 WIDTH, ROWS_PER_FOOT, FEET, BEFORE = 500, 10, 200, 10
-KEYSTONES = (0, 0.1, 0.2, 0.3)
+KEYSTONES = (0, 0.03, 0.1, 0.2, 0.3)
 
 
 def measure(wells: Wells, seed: int, keystone: float, model: str | None) -> list[float]:
@@ -48,19 +48,21 @@ def measure(wells: Wells, seed: int, keystone: float, model: str | None) -> list
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--split", choices=("tuning", "test"), default="test")
-    options.add_argument("--logs", type=int, default=20, help="for each keystone")
+    options.add_argument("--logs", type=int, default=40, help="for each keystone")
+    options.add_argument("--seed", type=int, default=1000, help="of the first photo")
     flags = options.parse_args()
     wells, rows = Wells(flags.data, flags.split), []
     for index, keystone in enumerate(KEYSTONES):
-        seeds = range(index * flags.logs, (index + 1) * flags.logs)
+        seeds = range(flags.seed + index * flags.logs, flags.seed + (index + 1) * flags.logs)
         results = np.array([measure(wells, seed, keystone, flags.model) for seed in seeds])
         grid, linear, mae, coverage, gross = results.T
         counts = [f"{np.sum(grid <= 0.5)} of {len(grid)}", str(np.isnan(grid).sum())]
         feet = [f"{np.nanmedian(grid):.2f}", f"{np.nanmax(grid):.2f}", f"{np.nanmedian(linear):.1f}"]
-        curve = [f"{np.nanmean(mae):.4f} ({coverage.mean():.1%})", f"{np.nanmax(gross):.1%}"]
+        off = np.nansum(gross * coverage) / coverage.sum()
+        curve = [f"{np.nanmean(mae):.4f} ({coverage.mean():.1%})", f"{off:.2%}", f"{np.nanmax(gross):.1%}"]
         rows.append([f"{keystone:.0%}", *counts, *feet, *curve])
     depth = ["Within 0.5 ft", "Refused", "Median, ft", "Worst, ft", "Ties alone, ft"]
-    print_table(["Keystone", *depth, "MAE (coverage)", "Most off by 0.05"], rows)
+    print_table(["Keystone", *depth, "MAE (coverage)", "Off by 0.05", "Worst photo"], rows)
 
 
 if __name__ == "__main__":

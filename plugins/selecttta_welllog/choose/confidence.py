@@ -5,12 +5,12 @@ a scan is, one more sign of trouble can never make a value more trusted.
 """
 
 import pathlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
 
 import numpy as np
 from safetensors.numpy import load_file
-from scipy.ndimage import distance_transform_cdt, maximum_filter1d, uniform_filter1d
+from scipy.ndimage import distance_transform_cdt, maximum_filter1d, median_filter, uniform_filter1d
 from scipy.special import expit
 
 from selecttta_welllog.arrays import Flags, Floats, Pixels, where_above
@@ -24,7 +24,12 @@ LEAST_CONFIDENCE = 0.9
 # A pick vouches for its own stroke, less and less with the rows from it.
 _VOUCHED_ROWS = 400
 _DISSENT_SIGNS = 7
+# Samples of the pen, eight rows apart.
+_USUAL = 151
+# Lengths are in strip pixels.
 _ASIDE = range(3, 12)
+_IN_LINE = 24
+_NEAR, _FAR = 16, 48
 
 
 @cache
@@ -62,18 +67,25 @@ def signs_of(draft: Draft, others: Sequence[Floats], own: Pixels, ink: Pixels) -
     def near(rows: Flags, reach: int) -> Floats:
         return np.asarray(np.exp(-distance_transform_cdt(~rows) / reach) * rows.any())
 
-    close, wide = (partial(_around, present=present, rows=rows) for rows in (5, 65))
+    close, middling, wide, long = (partial(_around, present=present, rows=rows) for rows in (5, 31, 65, 401))
     gaps = np.hypot(path[stops[:-1] - 1].gap_to(path[starts[1:]]).clip(0), starts[1:] - stops[:-1])
     wrapped = draft.lap[stops[:-1] - 1] != draft.lap[starts[1:]]
     off_scale = draft.doubt == Doubt.OFF_SCALE
     leaps = np.r_[0, np.log1p(gaps / 8) / 3 * ~wrapped * ~off_scale[stops[:-1]], 0]
     leap_in, leap_out = leaps[piece], leaps[piece + 1]
+    # A crossing breaks a curve into pieces that still lie in line. Such a chain is trusted as a whole.
+    chain = np.r_[0, np.cumsum(gaps > _IN_LINE)]
+    chain_leaps = leaps[[np.searchsorted(chain, chain[piece], side) for side in ("left", "right")]]
+    short_chain = np.exp(-np.bincount(chain, stops - starts) / 300)[chain[piece]]
     since, until = (np.abs(np.arange(len(present)) - end[piece]) for end in (starts, stops - 1))
     short, brief = (np.exp(-(stops - starts) / rows)[piece] for rows in (300, 30))
     width = (path.high - path.low) * present
     faint, other_style = 1 - path.own, path.other / (path.own + path.other + 0.05)
-    pen = pen_of(path, ink)
-    unlike = np.abs(pen - np.median(pen[present | ~present.any()], axis=0)).sum(1).clip(0, 2)
+    # Dots and dashes change from row to row, so a pen is unlike only beyond what is usual for this curve.
+    pen, seen = pen_of(path, ink).T, present | ~present.any()
+    unlike, long_unlike = (_unusual(traits, seen) for traits in (pen, [wide(trait) for trait in pen]))
+    near_mass, far_mass = _masses(path, own)
+    speed, doubts = np.gradient(path.centre), 1 - np.array([draft.curve_chance, draft.lap_chance]).clip(max=1)
     clutter = _clutter(path, own, ink)
     shared = np.any(
         [present & False, *(np.abs(draft.place - place) < 3 / TRACK_WIDTH for place in others)], 0
@@ -83,18 +95,22 @@ def signs_of(draft: Draft, others: Sequence[Floats], own: Pixels, ink: Pixels) -
     signs = [
         # How plain the stroke is.
         *(mean(values) for values in (faint, other_style) for mean in (close, wide, by_piece)),
-        wide(unlike),
-        by_piece(unlike),
+        faint,
+        long(faint),
+        long_unlike,
+        (by_piece(unlike) - unlike[seen].mean()).clip(0),
         *(mean(clutter) for mean in (wide, by_piece)),
         # A flank or a thicket of spikes has no one place.
-        np.log1p(width / 8) / 2,
-        np.log1p(maximum_filter1d(width, 5) / 8) / 2,
-        np.log1p(np.abs(np.gradient(path.centre)) / 4) / 2,
+        far_mass / (2 * far_mass + near_mass + 0.1),
+        np.log1p(close(far_mass)) / 3,
+        (width / 20 - 1).clip(0, 3),
+        np.log1p(middling(width) / 8) / 2,
+        np.log1p(np.abs(speed) / 4) / 2,
+        np.log1p(np.abs(np.gradient(speed)) / 3) / 2,
         # How it joins the rest of the curve.
         short,
         brief,
-        short * np.minimum(leap_in, leap_out),
-        short * np.maximum(leap_in, leap_out),
+        *short_chain * np.sort(chain_leaps, axis=0),
         np.maximum(leap_in * np.exp(-since / 30), leap_out * np.exp(-until / 30)),
         np.exp(-np.minimum(since, until) / 3),
         1 - uniform_filter1d((present | off_scale).astype(float), 301),
@@ -105,7 +121,8 @@ def signs_of(draft: Draft, others: Sequence[Floats], own: Pixels, ink: Pixels) -
         close(shared),
         wide(shared),
         by_piece(shared) * np.minimum(leap_in, leap_out),
-        *(np.log1p(1e3 * (1 - chance).clip(0)) / 7 for chance in (draft.curve_chance, draft.lap_chance)),
+        np.log1p(1e3 * doubts[0]) / 7,
+        *np.log1p(30 * doubts) / 3.5,
         near(at_edge, 3),
         near(at_edge, 60),
         draft.lap != 0,
@@ -127,6 +144,21 @@ def with_opinion(signs: Floats, draft: Draft, second: Opinion, rows: slice) -> N
 def _around(values: Floats | Flags, present: Flags, rows: int) -> Floats:
     totals, counts = uniform_filter1d(np.array([values * present, present], np.float32), rows)
     return np.asarray(totals / counts.clip(1e-3))
+
+
+def _unusual(traits: Iterable[Floats], seen: Flags) -> Floats:
+    """How far the traits are from their running medians, as a pen also changes slowly down a log."""
+    rows, sampled = np.arange(len(seen)), np.flatnonzero(seen)[::8]
+    off = [np.abs(each - np.interp(rows, sampled, median_filter(each[sampled], _USUAL))) for each in traits]
+    return np.asarray(np.sum(off, 0).clip(0, 2))
+
+
+def _masses(path: Path, own: Pixels) -> tuple[Floats, Floats]:
+    """The probability in each row that lies near the stroke's centre, and that which lies further out."""
+    rows, centre, masses = np.arange(len(own)), np.rint(path.centre).astype(int), np.zeros((2, len(own)))
+    for aside in range(-_FAR, _FAR + 1):
+        masses[int(abs(aside) > _NEAR)] += own[rows, (centre + aside).clip(0, own.shape[1] - 1)]
+    return masses[0] / 255, masses[1] / 255
 
 
 def _clutter(path: Path, own: Pixels, ink: Pixels) -> Floats:

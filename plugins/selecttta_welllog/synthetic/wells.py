@@ -58,6 +58,7 @@ def troubled_log(seed: int, scribbled: bool = False) -> GeneratedLog:
     for index in range(rng.choice([1, 2, 3], p=[0.2, 0.6, 0.2])):
         leaves, dashed = rng.random() < (0.2 if index else 0.55), bool(rng.random() < (0.5 if index else 0.1))
         shape = _curve(rng, rock, width, rng.uniform(0.15, 0.8) + 0.2 * leaves, 1.6 if leaves else 0.9)
+        shape = _as_logged(rng, shape, width)
         stroke = Stroke(shape, dashed, pen * log_uniform(rng, 0.7, 1.3))
         if leaves and (kind := rng.random()) < 0.75:
             stroke = replace(stroke, wraps=kind < 0.45, hatched=not dashed and rng.random() < 0.4)
@@ -81,6 +82,27 @@ def troubled_log(seed: int, scribbled: bool = False) -> GeneratedLog:
         marks=rng.poisson(20 if scribbled else 8),
     )
     return photograph(log, seed) if rng.random() < 0.1 else log
+
+
+def tidy_log(seed: int) -> GeneratedLog:
+    """A good scan of a solid curve and a second one, mostly dashed, that often cross."""
+    rng = np.random.default_rng([seed, 8])
+    width = int(log_uniform(rng, 400, 900))
+    rock, strokes = _rock(rng, round(log_uniform(rng, 1.5, 5) * width), width), []
+    for dashed in (False, bool(rng.random() < 0.7)):
+        # Scales are chosen so that a curve fills a good part of its track.
+        shape, span = _as_logged(rng, _curve(rng, rock, width, 0.5, 0.9), width), rng.uniform(0.15, 0.75)
+        shape = rng.uniform(0.03, 0.97 - span) + span * (shape - shape.min()) / np.ptp(shape)
+        strokes.append(Stroke(shape, dashed, log_uniform(rng, 0.004, 0.012) * width))
+    wear = 0.4 * rng.random() * (rng.random() < 0.6)
+    return generate_log(int(rng.integers(2**32)), strokes=strokes, width=width, wear=wear)
+
+
+def _as_logged(rng: np.random.Generator, shape: Floats, width: int) -> Floats:
+    """A tool sees no bed finer than its samples. Finer detail would make every steep flank seem a gamble."""
+    rows, apart = np.arange(len(shape)), log_uniform(rng, 0.003, 0.012) * width
+    samples = np.arange(0, len(shape) + apart, apart)
+    return np.asarray(np.interp(rows, samples, np.interp(samples, rows, gaussian_filter1d(shape, apart / 2))))
 
 
 def _rock(rng: np.random.Generator, rows: int, width: int) -> _Rock:

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,13 +22,15 @@ from selecttta_welllog.plan.notation import Curve, Pick, Spot
 from selecttta_welllog.plan.scales import Scale
 from selecttta_welllog.segment.segmenter import Segmenter
 from selecttta_welllog.synthetic.log import GeneratedLog
-from selecttta_welllog.synthetic.wells import troubled_log
+from selecttta_welllog.synthetic.wells import tidy_log, troubled_log
 
-_HIDDEN, _BATCH, _RATE, _DECAY = 8, 2048, 0.02, 2e-5
+_HIDDEN, _BATCH, _RATE, _DECAY = 16, 2048, 0.02, 3e-7
 # Neighbouring rows say much the same, and few are wrong.
 _RIGHT_ROWS_KEPT = 0.1
 # A log whose curve is wrong from end to end shows one fault, and not thousands.
 _MOST_WRONG_ROWS = 150
+# Without good scans among them, every crossing and every gap between dots would count as trouble.
+_KINDS = (troubled_log, tidy_log, partial(troubled_log, scribbled=True), tidy_log, troubled_log)
 
 
 def declared(log: GeneratedLog, rng: np.random.Generator) -> Iterator[Curve]:
@@ -41,9 +44,9 @@ def declared(log: GeneratedLog, rng: np.random.Generator) -> Iterator[Curve]:
             yield Curve(str(index), "", Scale((0, 1), (0, 1)), stroke.dashed, backup=backup, picks=picks)
 
 
-def examples(seed: int, scribbled: bool = False) -> list[Pixels]:
+def examples(seed: int) -> list[Pixels]:
     """For each curve of a log, [row, (signs..., whether it is wrong)], before a second opinion and after."""
-    log = troubled_log(seed, scribbled)
+    log = _KINDS[seed % len(_KINDS)](seed)
     curves, strip = list(declared(log, np.random.default_rng(seed))), log.strip()
     if not curves:
         return []
@@ -83,7 +86,7 @@ def weighted(curves: Sequence[Pixels]) -> tuple[Floats, Floats]:
     return np.vstack(rows), np.concatenate(weights)
 
 
-def fit(rows: Floats, weights: Floats, steps: int = 4000) -> dict[str, Tensor]:
+def fit(rows: Floats, weights: Floats, steps: int = 16_000) -> dict[str, Tensor]:
     torch.manual_seed(0)
     table, counts = torch.from_numpy(rows).float(), torch.from_numpy(weights / weights.mean()).float()
     width = table.shape[1] - 1
@@ -111,12 +114,12 @@ def fit(rows: Floats, weights: Floats, steps: int = 4000) -> dict[str, Tensor]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--logs", type=int, default=480)
+    parser.add_argument("--logs", type=int, default=800)
     parser.add_argument(
         "--out", type=Path, default=WEIGHTS, help="default: the weights that the package uses"
     )
     flags = parser.parse_args()
-    logs = Parallel(-1)(delayed(examples)(seed, seed >= 2 * flags.logs / 3) for seed in range(flags.logs))
+    logs = Parallel(-1)(delayed(examples)(seed) for seed in range(flags.logs))
     save_file(fit(*weighted([curve for log in logs for curve in log])), flags.out, {"logs": str(flags.logs)})
 
 
