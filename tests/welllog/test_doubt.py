@@ -40,7 +40,7 @@ def test_hatching_is_no_curve_and_marks_the_backup_scale(logs, tenfold):
 def test_a_dashed_curve_under_a_solid_one_does_not_follow_a_scratch(logs):
     solid = logs.wave(1200, 0.6, 0.08)
     dashed = solid + 0.1 * np.clip((np.abs(ROWS - 600) - 200) / 80, 0, 1)
-    log = logs.draw(Stroke(solid, pen_width=5), Stroke(dashed, dashed=True, pen_width=2), wear=0.1)
+    log = logs.draw(Stroke(solid, pen_width=5), Stroke(dashed, dashed=True, pen_width=2), wear=0.3)
     for x in range(60, 200, 9):
         cv2.line(log.image, (x, 650 - x // 3), (x + 5, 648 - x // 3), 0, 2)
     assert_right_or_null(logs.read(log, ["A::0:1", "B::0:1:dashed"])["B"], dashed, 0.6)
@@ -78,6 +78,13 @@ def test_a_line_along_the_edge_is_no_reason_to_refuse(logs):
     shape = logs.wave(900, 0.5)
     log = logs.draw(Stroke(shape), Stroke(logs.wave(900, 0.992, 0.003, 60), pen_width=4))
     assert_right_or_null(logs.read(log)["A"], shape)
+
+
+@pytest.mark.parametrize("seed", 10**6 + np.array([0, 3, 4]))
+def test_gaps_between_dots_and_crossings_are_no_reason_for_doubt(logs, seed):
+    dotted = logs.wave(800, 0.5, 0.1, 70)
+    log = logs.draw(Stroke(logs.wave(800, 0.5, 0.1, 110)), Stroke(dotted, dashed=True), seed=seed)
+    assert_right_or_null(logs.read(log, ["A::0:1", "B::0:1:dashed"], n_views=0)["B"], dotted, 0.97)
 
 
 def test_values_below_the_least_confidence_are_null(logs):

@@ -17,7 +17,7 @@ from selecttta_welllog.arrays import Flags, Floats, Pixels, where_above
 from selecttta_welllog.choose.strands import pen_of
 from selecttta_welllog.choose.traces import Doubt, Draft, Opinion, Trace
 from selecttta_welllog.cut.strip import LEFT_EDGE, RIGHT_EDGE, TRACK_WIDTH
-from selecttta_welllog.trace.paths import Path
+from selecttta_welllog.trace.paths import IN_LINE, Path
 
 WEIGHTS = pathlib.Path(__file__).with_name("confidence.safetensors")
 LEAST_CONFIDENCE = 0.9
@@ -28,7 +28,6 @@ _DISSENT_SIGNS = 7
 _USUAL = 151
 # Lengths are in strip pixels.
 _ASIDE = range(3, 12)
-_IN_LINE = 24
 _NEAR, _FAR = 16, 48
 
 
@@ -74,7 +73,7 @@ def signs_of(draft: Draft, others: Sequence[Floats], own: Pixels, ink: Pixels) -
     leaps = np.r_[0, np.log1p(gaps / 8) / 3 * ~wrapped * ~off_scale[stops[:-1]], 0]
     leap_in, leap_out = leaps[piece], leaps[piece + 1]
     # A crossing breaks a curve into pieces that still lie in line. Such a chain is trusted as a whole.
-    chain = np.r_[0, np.cumsum(gaps > _IN_LINE)]
+    chain = np.r_[0, np.cumsum(gaps > IN_LINE)]
     chain_leaps = leaps[[np.searchsorted(chain, chain[piece], side) for side in ("left", "right")]]
     short_chain = np.exp(-np.bincount(chain, stops - starts) / 300)[chain[piece]]
     since, until = (np.abs(np.arange(len(present)) - end[piece]) for end in (starts, stops - 1))

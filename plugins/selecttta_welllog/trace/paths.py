@@ -12,6 +12,8 @@ from selecttta_welllog.cut.strip import LEFT_EDGE, RIGHT_EDGE, STRIP_WIDTH
 
 FAINTEST = 0.15
 """Below this probability a path is on bare paper."""
+IN_LINE = 24
+"""How far apart, in pixels, a crossing can leave the two ends of a stroke."""
 # Costs are whole numbers, whose running minimum NumPy takes four times as fast as that of floats.
 # A row on a sure stroke costs about 0, and one on blank paper 3.9 nats.
 _NAT = 800
@@ -73,6 +75,11 @@ class Path:
     def joined(self) -> Flags:
         """Whether the stroke runs on from each row to the next."""
         return self[..., :-1].touches(self[..., 1:], _WIDEST_JOIN)
+
+    def in_line(self, start: int, stop: int) -> bool:
+        """Whether it has no gap or leap in these rows, though crossings may break it."""
+        part = self[max(start, 0) : stop]
+        return bool(part[:-1].touches(part[1:], IN_LINE).all())
 
     def stretches(self, cuts: Sequence[int] = ()) -> list[tuple[int, int]]:
         """(start, stop) of each stretch in which the stroke runs on. One also starts at each cut."""

@@ -110,6 +110,9 @@ def under_other_style(path: Path, own: Pixels, other: Pixels) -> Path:
     for (_, start), (stop, _) in pairwise(firm):
         ends = [(row, round(path.centre[row])) for row in (start - 1, stop)]
         covered = all(other[row, max(0, column - 5) : column + 6].max() > 128 for row, column in ends)
+        # Between two crossings, the curve is in plain sight.
+        seen = np.sum(path.own[start:stop] > 0.5) > (stop - start) / 2
+        covered &= not (seen and path.in_line(start - 1, stop + 1))
         if covered and stop - start > _LONGEST_BRIDGE and (cover := _joining(path, other, own, start, stop)):
             # A hidden curve peeps out here and there.
             beside = np.rint(cover.centre[:, None] + np.arange(-8, 9)).astype(int).clip(0, own.shape[1] - 1)
@@ -155,7 +158,9 @@ def borrowed_rows(path: Path, own: Pixels, other: Pixels) -> Flags:
     borrowed = np.zeros_like(path.present)
     steady = path.where(path.present & (path.high - path.low < 3 * _ASIDE))
     for start, stop in steady.stretches():
-        if _LONGEST_BRIDGE < stop - start < _LONGEST_LOAN:
+        # A stroke that merely crosses the curve also runs beside it, but the path does not leap there.
+        leaps = not path.in_line(start - _LONGEST_BRIDGE, stop + _LONGEST_BRIDGE)
+        if leaps and _LONGEST_BRIDGE < stop - start < _LONGEST_LOAN:
             before, after = slice(max(0, start - _BESIDE), start), slice(stop, stop + _BESIDE)
             borrowed[start:stop] = runs_beside(before, path.centre[start + 3]) and runs_beside(
                 after, path.centre[stop - 4]
