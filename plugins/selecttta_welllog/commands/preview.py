@@ -8,8 +8,11 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import AutoMinorLocator, MaxNLocator
+from matplotlib.markers import TICKDOWN, TICKLEFT, TICKRIGHT, TICKUP
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 from PIL import Image
 from scipy.ndimage import gaussian_filter1d, median_filter, percentile_filter
 
@@ -162,9 +165,29 @@ def _draw(paper: Scan, top: int, bottom: int, courses: list[Course]) -> Figure:
             for edge in (course.left, course.right):
                 axes.plot(np.where(course.lost, np.nan, edge)[rows - top], rows, "r", linewidth=0.8)
         axes.set(xlim=extent[:2], ylim=extent[2:])
-        axes.tick_params(which="both", top=True, labeltop=True, right=True, labelsize=8)
+        axes.tick_params(top=True, labeltop=True, right=True, labelsize=8)
         axes.ticklabel_format(style="plain", useOffset=False)
         for axis, length in ((axes.xaxis, width), (axes.yaxis, height)):
             axis.set_major_locator(MaxNLocator(max(2, int(length / 60)), steps=[1, 2, 5, 10], integer=True))
-            axis.set_minor_locator(AutoMinorLocator(10 if zoom > 0.5 else 5))
+        _subdivide_rulers(axes, 10 if zoom > 0.5 else 5)
     return figure
+
+
+def _subdivide_rulers(axes: Axes, parts: int) -> None:
+    """One line of markers a side, since Matplotlib spends milliseconds on each minor tick of its own."""
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    columns, rows = (
+        np.linspace(ticks[0], ticks[-1], parts * (len(ticks) - 1) + 1)
+        for ticks in (axes.get_xticks(), axes.get_yticks())
+    )
+    columns, rows = columns[(columns > left) & (columns < right)], rows[(rows > top) & (rows < bottom)]
+    sides: dict[int, tuple[ArrayLike, ArrayLike]] = {
+        TICKLEFT: (left, rows),
+        TICKRIGHT: (right, rows),
+        TICKUP: (columns, top),
+        TICKDOWN: (columns, bottom),
+    }
+    for marker, points in sides.items():
+        axes.plot(
+            *np.broadcast_arrays(*points), "k", linestyle="", marker=marker, ms=2, mew=0.6, clip_on=False
+        )

@@ -29,7 +29,7 @@ class Perspective(NamedTuple):
 
     def on_paper(self, rows: Floats) -> Floats:
         """Scan rows as distances down the paper."""
-        return (rows - self.top) / (1 + self.fan * (rows - self.top))
+        return np.asarray((rows - self.top) / (1 + self.fan * (rows - self.top)))
 
 
 def find_perspective(strip: Strip) -> Perspective:
