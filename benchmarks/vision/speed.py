@@ -27,6 +27,7 @@ from benchmarks.vision.masks import dice
 from benchmarks.vision.ttach_rescues import Rescues
 from benchmarks.vision.ttach_views import channels_last
 from selecttta.io.render import format_table
+from selecttta_vision.models import routes
 
 TILE = 256
 DAMAGED = 44
@@ -205,7 +206,10 @@ if __name__ == "__main__":
     )
     parser.add_argument("--model", default="microsoft/resnet-50")
     parser.add_argument("--count", type=int, default=200, help="how many clean photos to time")
+    parser.add_argument("--float32", action="store_true", help="as on a processor without bfloat16")
     given = parser.parse_args()
+    if given.float32:
+        routes._has_bfloat16 = lambda: False
     torch.set_grad_enabled(False)
     print(f"{torch.get_num_threads()} threads, torch {torch.__version__}, numpy {np.__version__}")
     parts[given.part](given)
