@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.welllog.cases import Wells, digitize_rows, interval, parser, print_table
 from selecttta_welllog.choose.confidence import LEAST_CONFIDENCE
-from selecttta_welllog.evaluation.error import GROSS_ERROR
+from selecttta_welllog.choose.traces import GROSS_ERROR
 from selecttta_welllog.synthetic import GeneratedLog
 
 # Past those of `passes`, which guided the rule for doubt.

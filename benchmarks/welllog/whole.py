@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from benchmarks.welllog.cases import Wells, digitize_rows, fresh_seed, interval, parser, print_table
 from selecttta import InputError
 from selecttta_welllog.choose.confidence import LEAST_CONFIDENCE
-from selecttta_welllog.evaluation.error import GROSS_ERROR
+from selecttta_welllog.choose.traces import GROSS_ERROR
 from selecttta_welllog.synthetic import GeneratedLog, Stroke, generate_log
 
 ROWS = 20_000

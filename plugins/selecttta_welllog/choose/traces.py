@@ -9,9 +9,11 @@ from scipy.ndimage import maximum_filter1d
 
 from selecttta_welllog.arrays import Flags, Floats, Ints, runs
 from selecttta_welllog.cut.strip import TRACK_WIDTH
-from selecttta_welllog.evaluation.error import GROSS_ERROR
 from selecttta_welllog.trace.paths import Path
 from selecttta_welllog.trace.strays import SHORTEST_ISLAND
+
+GROSS_ERROR = 0.05
+"""In track widths. A value that is further off is wrong."""
 
 
 class Doubt(IntEnum):

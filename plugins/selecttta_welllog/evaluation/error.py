@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from selecttta import InputError
-
-GROSS_ERROR = 0.05
+from selecttta_welllog.choose.traces import GROSS_ERROR
 
 
 class CurveError(NamedTuple):

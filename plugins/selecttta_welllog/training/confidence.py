@@ -16,8 +16,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from selecttta_welllog.arrays import Floats, Pixels
 from selecttta_welllog.choose.confidence import WEIGHTS
 from selecttta_welllog.choose.curves import Sheet, land_picks
+from selecttta_welllog.choose.traces import GROSS_ERROR
 from selecttta_welllog.cut.strip import ink_of
-from selecttta_welllog.evaluation.error import GROSS_ERROR
 from selecttta_welllog.plan.notation import Curve, Pick, Spot
 from selecttta_welllog.plan.scales import Scale
 from selecttta_welllog.segment.segmenter import Segmenter
