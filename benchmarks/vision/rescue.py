@@ -101,7 +101,8 @@ def report(found, groups):
         """`[photos, rounds]`"""
         return np.array([[found[case].get(method, np.nan) for case in each] for each in cases], float)
 
-    groups = groups | {"all damage": list(map(list.__add__, *map(groups.get, FAMILIES)))}
+    both = zip(groups["plain damage"], groups["everyday damage"], strict=True)
+    groups = groups | {"all damage": [plain + everyday for plain, everyday in both]}
     drawn = [case for each in groups["all damage"] for case in each]
     kinds = [kind for family in FAMILIES.values() for kind in family if kind != "turned"]
     by_kind = {kind: [[case] for case in drawn if case[1] == kind] for kind in kinds}

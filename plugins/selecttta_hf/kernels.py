@@ -54,10 +54,15 @@ def _linear(given: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return product[:count].view(*given.shape[:-1], len(weight))
 
 
+def capabilities() -> dict[str, Any]:
+    """The processor's. Empty where torch is too old to tell."""
+    return dict(getattr(torch.cpu, "get_capabilities", dict)())
+
+
 @functools.cache
 def _mkl_is_slow() -> bool:
     """torch's default, MKL, leaves an AMD processor's widest instructions unused."""
-    processor: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+    processor = capabilities()
     is_amd = "AMD" in processor.get("cpu_name", "") or processor.get("sse4a", False)
     return bool(is_amd and processor.get("avx512_f") and hasattr(torch.ops.mkldnn, "_linear_pointwise"))
 

@@ -76,6 +76,13 @@ def test_a_fault_is_still_mended_once_the_photo_has_been_saved_as_a_jpeg(kind, f
     assert error(copy, truth) < 0.95 * error(damaged, truth)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_subject_is_found_in_a_border_or_a_page(seed):
+    rows, columns = borders.subject_box(pixels_of(KINDS["framed"](PHOTO, np.random.default_rng(seed))))
+    assert 0.6 < (rows.stop - rows.start) / PHOTO.height < 1.25
+    assert 0.8 < (columns.stop - columns.start) / PHOTO.width < 1.25
+
+
 @pytest.mark.parametrize("kind", ["framed", "screenshot", "on table"])
 def test_a_picture_is_found_in_most_borders_and_pages(kind):
     def placed(photo, seed):

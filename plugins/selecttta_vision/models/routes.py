@@ -2,11 +2,12 @@
 
 import enum
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from selecttta_hf.kernels import capabilities
 from selecttta_vision.models.folding import is_precise
 from selecttta_vision.models.layers import is_convolutional, is_quantized, is_transformer
 
@@ -58,5 +59,5 @@ class Routes:
 
 def _has_bfloat16() -> bool:
     """Whether the processor multiplies it directly. Elsewhere it is slower than float32."""
-    processor: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+    processor = capabilities()
     return bool(processor.get("avx512_bf16") or processor.get("amx_bf16"))

@@ -138,7 +138,7 @@ def deblurred(pixels: Pixels, blur: Blur, caution: float = 1.0) -> Pixels:
     return each_plane(restore, pixels)
 
 
-def sharpened(pixels: Pixels, sigma: float, amount: float = 0.7) -> Pixels:
+def sharpened(pixels: Pixels, sigma: float, amount: float) -> Pixels:
     return pixels + np.float32(amount) * (pixels - smoothed(pixels, sigma))
 
 

@@ -6,7 +6,6 @@ A model may be at home with dark, flat or grainy images, so here the pixels only
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,13 +75,8 @@ class Survey:
     def run(self) -> Remedy:
         """Gross faults come first, as they hide the finer ones from the model."""
         self._try(_speck_remedies, _CLEAR_LEAD)
-        if self.usual:
-            # Tiles cannot share a map of the light, and would get seams.
-            is_gross, is_whole = self.best.strangeness > _GROSS, len(self._values) == 1
-            diagnoses = [partial(_level_remedies, usual=self.usual, is_gross=is_gross)]
-            diagnoses += [partial(_shade_remedies, usual=self.usual)] * (is_gross and is_whole)
-            if self._try(lambda pixels: chain.from_iterable(each(pixels) for each in diagnoses), _CLEAR_LEAD):
-                self._refine_gain()
+        if self.usual and self._try(partial(self._light_remedies, usual=self.usual), _CLEAR_LEAD):
+            self._refine_gain()
         # No texture looks like colour noise, so that goes unless the model misses it.
         if not self._try(_colour_noise_remedies, -0.1):
             self._try(
@@ -92,6 +86,12 @@ class Survey:
             self._try(partial(_cast_remedies, usual=self.usual), _CLEAR_LEAD)
         self._try(_blur_remedies, _CLEAR_LEAD)
         return self.treatment
+
+    def _light_remedies(self, pixels: Pixels, usual: Usual) -> Iterator[Remedy]:
+        is_gross = self.best.strangeness > _GROSS
+        yield from _level_remedies(pixels, usual, is_gross=is_gross)
+        if is_gross and len(self._values) == 1:  # Tiles cannot share a map of the light, and would get seams.
+            yield from _shade_remedies(pixels, usual)
 
     def _try(
         self, diagnose: Callable[[Pixels], Iterable[Remedy]], lead: float, *, by_degrees: bool = False
